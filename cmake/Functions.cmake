@@ -1,0 +1,35 @@
+# kiln_library(NAME SOURCES... [PUBLIC LIBRARIES...] [PRIVATE LIBRARIES...])
+# A static library whose headers are included by their path from the project's root.
+function(kiln_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# kiln_program(NAME SOURCES... PRIVATE LIBRARIES...)
+# A shipped program, in bin/. The target `programs` builds them all.
+add_custom_target(programs)
+function(kiln_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PRIVATE")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_PRIVATE})
+  add_dependencies(programs ${name})
+endfunction()
+
+# kiln_test_program(NAME SOURCES... PRIVATE LIBRARIES...)
+# A program that only tests use, in tests/bin/. It is not optimised, which halves its build time.
+function(kiln_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PRIVATE")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_PRIVATE})
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+endfunction()
+
+# kiln_unit_test(NAME SOURCES... PRIVATE LIBRARIES...)
+# A GoogleTest program that CTest runs.
+function(kiln_unit_test name)
+  kiln_test_program(${name} ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endfunction()

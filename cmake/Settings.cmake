@@ -1,0 +1,26 @@
+# How every target is compiled, and where the results go.
+
+option(KILN_CCACHE "Compile through ccache" OFF)
+option(KILN_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_compile_options(-Wall -Wextra -Wno-missing-designated-field-initializers -fstack-protector-strong
+                    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+add_link_options(LINKER:--as-needed LINKER:-z,relro,-z,now)
+if(KILN_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(KILN_CCACHE)
+  # ccache can reuse a precompiled header only if it holds no time stamp.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+                                  ccache)
+endif()

@@ -1,0 +1,112 @@
+#include "pipeline/target/Chips.h"
+
+#include "support/Units.h"
+
+#include <limits>
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t kMaxInt = std::numeric_limits<int32_t>::max();
+constexpr uint32_t kMaxUnsigned = std::numeric_limits<uint32_t>::max();
+
+constexpr LaunchLimits kCudaLimits = {.threadsPerBlock = 1024,
+                                      .block = {1024, 1024, 64},
+                                      .grid = {kMaxInt, 65535, 65535},
+                                      .threadsPerGridDimension = std::numeric_limits<uint64_t>::max()};
+// An HSA dispatch packet holds the grid in threads, as three 32-bit numbers.
+constexpr LaunchLimits kRocmLimits = {.threadsPerBlock = 1024,
+                                      .block = {1024, 1024, 1024},
+                                      .grid = {kMaxUnsigned, kMaxUnsigned, kMaxUnsigned},
+                                      .threadsPerGridDimension = kMaxUnsigned};
+
+constexpr std::string_view kEccAndXnack[] = {"sramecc", "xnack"};
+constexpr std::string_view kXnack[] = {"xnack"};
+
+constexpr Chip nvidia(std::string_view name, uint32_t version, uint32_t ptxVersion, uint32_t sharedKiB) {
+  // Clusters of more than 8 blocks need an opt-in at launch.
+  return {.name = name,
+          .family = Family::Cuda,
+          .subgroupSize = 32,
+          .sharedBytes = static_cast<uint32_t>(sharedKiB * kKiB),
+          .version = version,
+          .ptxVersion = ptxVersion,
+          .clusterBlocks = version >= 90 ? 16U : 0U};
+}
+
+constexpr Chip amd(std::string_view name, uint32_t version, uint32_t subgroupSize, uint32_t sharedKiB,
+                   std::span<const std::string_view> features = {}) {
+  return {.name = name,
+          .family = Family::Rocm,
+          .subgroupSize = subgroupSize,
+          .sharedBytes = static_cast<uint32_t>(sharedKiB * kKiB),
+          .version = version,
+          .features = features};
+}
+
+// clang-format off
+constexpr Chip kChips[] = {
+    //     name     version  PTX  shared KiB
+    nvidia("sm_75",     75,  63,  64),
+    nvidia("sm_80",     80,  70, 163),
+    nvidia("sm_86",     86,  71,  99),
+    nvidia("sm_87",     87,  74, 163),
+    nvidia("sm_88",     88,  90,  99),
+    nvidia("sm_89",     89,  78,  99),
+    nvidia("sm_90",     90,  78, 227),
+    nvidia("sm_90a",    90,  80, 227),
+    nvidia("sm_100",   100,  86, 227),
+    nvidia("sm_100a",  100,  86, 227),
+    nvidia("sm_100f",  100,  88, 227),
+    nvidia("sm_103",   103,  88, 227),
+    nvidia("sm_103a",  103,  88, 227),
+    nvidia("sm_103f",  103,  88, 227),
+    nvidia("sm_110",   110,  90, 227),
+    nvidia("sm_110a",  110,  90, 227),
+    nvidia("sm_110f",  110,  90, 227),
+    nvidia("sm_120",   120,  87,  99),
+    nvidia("sm_120a",  120,  87,  99),
+    nvidia("sm_120f",  120,  88,  99),
+    nvidia("sm_121",   121,  88,  99),
+    nvidia("sm_121a",  121,  88,  99),
+    nvidia("sm_121f",  121,  88,  99),
+    //  name     version lanes  shared KiB
+    amd("gfx90a",   9010,  64,  64, kEccAndXnack),
+    amd("gfx90c",   9012,  64,  64, kXnack),
+    amd("gfx942",   9402,  64,  64, kEccAndXnack),
+    amd("gfx950",   9500,  64, 160, kEccAndXnack),
+    amd("gfx1010", 10100,  32,  64, kXnack),
+    amd("gfx1011", 10101,  32,  64, kXnack),
+    amd("gfx1012", 10102,  32,  64, kXnack),
+    amd("gfx1013", 10103,  32,  64, kXnack),
+    amd("gfx1030", 10300,  32,  64),
+    amd("gfx1031", 10301,  32,  64),
+    amd("gfx1032", 10302,  32,  64),
+    amd("gfx1033", 10303,  32,  64),
+    amd("gfx1034", 10304,  32,  64),
+    amd("gfx1035", 10305,  32,  64),
+    amd("gfx1036", 10306,  32,  64),
+    amd("gfx1100", 11000,  32,  64),
+    amd("gfx1101", 11001,  32,  64),
+    amd("gfx1102", 11002,  32,  64),
+    amd("gfx1103", 11003,  32,  64),
+    amd("gfx1150", 11500,  32,  64),
+    amd("gfx1151", 11501,  32,  64),
+    amd("gfx1152", 11502,  32,  64),
+    amd("gfx1153", 11503,  32,  64),
+    amd("gfx1200", 12000,  32,  64),
+    amd("gfx1201", 12001,  32,  64),
+};
+// clang-format on
+
+} // namespace
+
+std::string_view getName(Family family) { return family == Family::Cuda ? "cuda" : "rocm"; }
+
+const LaunchLimits &Chip::getLaunchLimits() const { return family == Family::Cuda ? kCudaLimits : kRocmLimits; }
+
+uint32_t Chip::getStaticSharedBytes() const { return family == Family::Cuda ? 48 * kKiB : sharedBytes; }
+
+std::span<const Chip> getChips() { return kChips; }
+
+} // namespace kiln

@@ -1,0 +1,47 @@
+/// The one table of chips. It has no MLIR in it, so the daemon links it too.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace kiln {
+
+enum class Family : uint8_t { Cuda, Rocm };
+
+/// `cuda` or `rocm`.
+std::string_view getName(Family family);
+
+struct LaunchLimits {
+  uint32_t threadsPerBlock;
+  std::array<uint32_t, 3> block;
+  /// In blocks.
+  std::array<uint32_t, 3> grid;
+  /// The most threads along one dimension of the grid, where the driver counts in threads.
+  uint64_t threadsPerGridDimension;
+};
+
+struct Chip {
+  std::string_view name;
+  Family family;
+  uint32_t subgroupSize;
+  /// For a block: static and dynamic together.
+  uint32_t sharedBytes;
+  /// The number in the name: 90 for sm_90a. For AMD, ROCm's form: 9010 for gfx90a, 11000 for gfx1100.
+  uint32_t version;
+  /// NVIDIA: the oldest PTX version that knows the chip, times ten.
+  uint32_t ptxVersion = 0;
+  /// The most blocks in a cluster; 0 if the chip has no clusters.
+  uint32_t clusterBlocks = 0;
+  /// AMD: what may follow the name as `:feature+` or `:feature-`, in alphabetical order.
+  std::span<const std::string_view> features = {};
+
+  const LaunchLimits &getLaunchLimits() const;
+  /// The part of `sharedBytes` that a binary may reserve by itself.
+  uint32_t getStaticSharedBytes() const;
+};
+
+std::span<const Chip> getChips();
+
+} // namespace kiln

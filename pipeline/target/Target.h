@@ -1,0 +1,45 @@
+#pragma once
+
+#include "pipeline/target/Chips.h"
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+/// What one job compiles for: a chip, its features, and whether the result stops at PTX. A small value.
+class Target {
+public:
+  /// Reads a name as users type it, in any letter case. The error is INVALID_ARGUMENT and has the nearest valid name.
+  static absl::StatusOr<Target> parse(std::string_view text);
+
+  /// Every target that has no features set, in the order of the table.
+  static std::vector<Target> getAll();
+
+  /// The one spelling that keys, replies and file names use.
+  std::string getName() const;
+
+  const Chip &getChip() const { return *chip; }
+  Family getFamily() const { return chip->family; }
+
+  /// True for `compute_NN`, whose binary is PTX that the driver finishes.
+  bool isVirtual() const { return virtualChip; }
+
+  /// The features that the name turned on or off. Code works either way with one that it left out.
+  const std::map<std::string_view, bool> &getFeatures() const { return features; }
+
+private:
+  Target(const Chip &chip, bool virtualChip) : chip(&chip), virtualChip(virtualChip) {}
+
+  absl::Status addFeature(std::string_view setting);
+
+  const Chip *chip;
+  bool virtualChip;
+  std::map<std::string_view, bool> features;
+};
+
+} // namespace kiln

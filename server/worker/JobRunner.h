@@ -1,0 +1,40 @@
+/// What a worker program gives the fork server: the work itself. Everything here is called on the process's one thread.
+#pragma once
+
+#include "kiln/internal/v1/job.pb.h"
+
+#include <string_view>
+
+namespace kiln {
+
+/// A running job's line to the daemon.
+class JobChannel {
+public:
+  virtual ~JobChannel() = default;
+
+  /// Tells the daemon which stage runs from now on, for progress and for naming the stage of a crash.
+  virtual void startStage(std::string_view name) = 0;
+
+  /// Sends the result and ends the process.
+  [[noreturn]] virtual void finish(const internal::v1::JobResult &result) = 0;
+};
+
+class JobRunner {
+public:
+  virtual ~JobRunner() = default;
+
+  /// Called once, in the fork server.
+  virtual internal::v1::Toolchain describeToolchain() = 0;
+
+  /// Called in a sealed worker that was forked ahead of need, before its job is read. It must not affect results.
+  virtual void prepare() {}
+
+  /// Called in a sealed worker, and must end in `channel.finish`. A NUL byte follows `module` in memory.
+  virtual void run(const internal::v1::Job &job, std::string_view module, JobChannel &channel) = 0;
+};
+
+/// Serves the daemon that started this process until it goes away, and returns the exit status. The caller has
+/// loaded all that jobs need, and has started no thread.
+int runForkServer(JobRunner &runner);
+
+} // namespace kiln

@@ -1,0 +1,7 @@
+kiln_library(kiln_support
+  Sha256.cpp
+  Spelling.cpp
+  Version.cpp
+  PUBLIC absl::status absl::statusor absl::strings
+  PRIVATE OpenSSL::Crypto)
+set_source_files_properties(Version.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")

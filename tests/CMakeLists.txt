@@ -1,0 +1,4 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(unit)
