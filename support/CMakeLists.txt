@@ -1,4 +1,5 @@
 kiln_library(kiln_support
+  ByteSize.cpp
   Sha256.cpp
   Spelling.cpp
   Version.cpp
