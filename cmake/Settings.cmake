@@ -21,6 +21,7 @@ endif()
 if(KILN_CCACHE)
   # ccache can reuse a precompiled header only if it holds no time stamp.
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-                                  ccache)
+  # With a base folder, one checkout reuses the objects of another, but for those made with a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ccache)
 endif()
