@@ -1,0 +1,104 @@
+#include "server/worker/WorkerProcess.h"
+
+#include "support/Units.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <ucontext.h>
+
+#include <climits>
+#include <csignal>
+#include <functional>
+
+namespace kiln {
+namespace {
+
+/// Jobs run on a stack of their own. How deeply a module may nest then does not depend on the `ulimit` of whoever
+/// started the daemon, and a stack that grows never meets the memory limit, which would look like a crash.
+constexpr size_t kStackBytes = 64 * kMiB;
+constexpr size_t kGuardBytes = 1 * kMiB;
+
+absl::StatusOr<std::span<char>> mapStack() {
+  void *memory = mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (memory == MAP_FAILED || mprotect(memory, kGuardBytes, PROT_NONE) != 0)
+    return absl::ErrnoToStatus(errno, "cannot map the workers' stack");
+  return std::span(static_cast<char *>(memory) + kGuardBytes, kStackBytes);
+}
+
+/// `body` must not return.
+[[noreturn]] void runOnStack(std::span<char> stack, std::function<void()> body) {
+  // `makecontext` passes only integers.
+  static std::function<void()> entry;
+  entry = std::move(body);
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {.ss_sp = stack.data(), .ss_size = stack.size()};
+  context.uc_link = nullptr;
+  makecontext(&context, [] { entry(); }, 0);
+  setcontext(&context);
+  _exit(kExitNotSealed);
+}
+
+/// With the daemon gone there is nobody to work for, so any failure ends the process.
+class DaemonChannel final : public JobChannel {
+public:
+  void startStage(std::string_view name) override { send(FrameKind::Stage, name); }
+
+  [[noreturn]] void finish(const internal::v1::JobResult &result) override {
+    // Protocol Buffers stops at 2 GiB, which is past any limit. The header alone tells the daemon so.
+    if (size_t size = result.ByteSizeLong(); size > INT_MAX) {
+      FrameHeader header{.kind = FrameKind::Result, .size = size};
+      write(kInheritedSocket, &header, sizeof(header));
+    } else {
+      send(FrameKind::Result, result.SerializeAsString());
+    }
+    _exit(EXIT_SUCCESS);
+  }
+
+  std::string receive(FrameKind kind) {
+    absl::StatusOr<std::string> payload = channel.receiveFrame(kind, INT_MAX);
+    if (!payload.ok())
+      _exit(EXIT_FAILURE);
+    return *std::move(payload);
+  }
+
+private:
+  void send(FrameKind kind, std::string_view payload) {
+    if (!channel.sendFrame(kind, payload).ok())
+      _exit(EXIT_FAILURE);
+  }
+
+  Channel channel{kInheritedSocket};
+};
+
+} // namespace
+
+absl::StatusOr<WorkerProcess> WorkerProcess::create(JobRunner &runner) {
+  // The stack comes first, so that it is part of the size that the sandbox measures.
+  absl::StatusOr<std::span<char>> stack = mapStack();
+  if (!stack.ok())
+    return stack.status();
+  absl::StatusOr<Sandbox> sandbox = Sandbox::create();
+  if (!sandbox.ok())
+    return sandbox.status();
+  return WorkerProcess(runner, *std::move(sandbox), *stack);
+}
+
+void WorkerProcess::run(int jobSocket, const ForkRequest &limits) {
+  // The fork server may have died before the signal was asked for.
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != forkServer || !sandbox.seal(jobSocket, limits))
+    _exit(kExitNotSealed);
+  runOnStack(stack, [this] { serveJob(); });
+}
+
+void WorkerProcess::serveJob() {
+  runner.prepare();
+  DaemonChannel daemon;
+  internal::v1::Job job;
+  if (job.ParseFromString(daemon.receive(FrameKind::Job)))
+    runner.run(job, daemon.receive(FrameKind::Module), daemon);
+  _exit(EXIT_FAILURE);
+}
+
+} // namespace kiln
