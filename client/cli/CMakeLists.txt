@@ -1,0 +1,30 @@
+kiln_library(kiln_cli
+  CacheCommand.cpp
+  CommandLine.cpp
+  CompileCommand.cpp
+  CompileFlags.cpp
+  Console.cpp
+  Destination.cpp
+  Diagnostics.cpp
+  Files.cpp
+  Json.cpp
+  ProgressLine.cpp
+  ServerCommand.cpp
+  StatusCommand.cpp
+  TargetsCommand.cpp
+  Text.cpp
+  PUBLIC kiln_client absl::synchronization
+  PRIVATE kiln_support CLI11::CLI11 absl::cleanup absl::str_format)
+
+# Loading gRPC's 60 shared libraries takes longer than all the rest of a cache hit. LLD takes a symbol from an archive if
+# both its use and the archive come before any shared library that has it, so every archive is named here, ours too, and
+# --as-needed then drops the shared ones. OpenSSL, zlib and c-ares stay shared, so that security updates reach them.
+pkg_check_modules(grpc REQUIRED QUIET grpc++ protobuf)
+set(archives ${grpc_STATIC_LIBRARIES})
+list(FILTER archives INCLUDE REGEX "^(absl_|address_sorting|gpr|grpc|protobuf|re2|upb)")
+list(REMOVE_DUPLICATES archives)
+list(TRANSFORM archives REPLACE "(.+)" "-l:lib\\1.a")
+
+kiln_program(kiln Main.cpp
+  PRIVATE kiln_cli kiln_client kiln_proto_grpc kiln_proto kiln_support ${archives} ${grpc_STATIC_LIBRARIES})
+target_link_options(kiln PRIVATE LINKER:--gc-sections)

@@ -1,0 +1,141 @@
+#include "client/cli/CommandLine.h"
+
+#include "client/cli/Console.h"
+#include "support/Spelling.h"
+#include "support/Version.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+bool looksLikeOption(const std::string &word) { return word.size() > 1 && word.starts_with('-'); }
+
+std::vector<std::string> getLongOptions(const CLI::App &app) {
+  std::vector<std::string> names;
+  for (const CLI::Option *option : app.get_options()) {
+    for (const std::string &name : option->get_lnames())
+      names.push_back("--" + name);
+  }
+  return names;
+}
+
+} // namespace
+
+Command::Command(const std::string &description) : Command(new CLI::App(description, "kiln"), nullptr) {
+  ownedApp.reset(app);
+  app->set_version_flag("--version", "kiln " + getVersion(), "Print the version and exit");
+}
+
+Command::Command(CLI::App *app, Command *parent) : app(app), parent(parent) {
+  // Unknown words are kept for `checkWords`, which has better things to say about them.
+  app->allow_extras();
+  // Once a subcommand is chosen, the name of another is an ordinary word.
+  app->require_subcommand(0, 1);
+  app->get_formatter()->column_width(32);
+  app->set_help_flag("-h,--help", "Print this help and exit");
+  addOption("--server", "ADDRESS", server, "unix:PATH or HOST:PORT; by default KILN_SERVER, or else a local daemon");
+}
+
+Command &Command::addSubcommand(const std::string &name, const std::string &description) {
+  return *subcommands.emplace_back(new Command(app->add_subcommand(name, description), this));
+}
+
+void Command::addFlag(const std::string &names, bool &value, const std::string &help) {
+  app->add_flag(names, value, help);
+}
+
+void Command::addOption(const std::string &names, const std::string &placeholder, std::string &value,
+                        const std::string &help) {
+  // An empty word is most often a shell variable that was never set.
+  auto checkNotEmpty = [](const std::string &word) { return word.empty() ? "the value is empty" : ""; };
+  app->add_option(names, value, help)->type_name(placeholder)->take_last()->check(checkNotEmpty);
+}
+
+void Command::addList(const std::string &names, const std::string &placeholder, std::vector<std::string> &values,
+                      const std::string &help) {
+  app->add_option(names, values, help)
+      ->type_name(placeholder)
+      ->option_text(placeholder + ",...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void Command::addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help) {
+  app->add_option(placeholder, values, help)->option_text("...");
+  operands = &values;
+}
+
+std::string Command::getFullName() const { return (parent ? parent->getFullName() + " " : "") + app->get_name(); }
+
+absl::Status Command::checkWords() const {
+  if (absl::Status status = parent ? parent->checkWords() : absl::OkStatus(); !status.ok())
+    return status;
+  std::vector<std::string> names;
+  names.reserve(subcommands.size());
+  for (const auto &subcommand : subcommands)
+    names.push_back(subcommand->app->get_name());
+  auto refuse = [&](const std::string &problem, const std::string &hint) {
+    return absl::InvalidArgumentError(problem + (hint.empty() ? "; see '" + getFullName() + " --help'" : hint));
+  };
+
+  if (std::vector<std::string> unknown = app->remaining(); !unknown.empty()) {
+    const std::string &word = unknown.front();
+    if (looksLikeOption(word)) {
+      std::string option = word.substr(0, word.find('='));
+      return refuse("unknown option '" + option + "'", suggestNearest(option, getLongOptions(*app)));
+    }
+    if (names.empty())
+      return refuse("unexpected argument '" + word + "'", "");
+    return refuse("unknown command '" + word + "'", suggestNearest(word, names));
+  }
+  if (!names.empty() && app->get_subcommands().empty())
+    return refuse("'" + getFullName() + "' needs one of the commands " + absl::StrJoin(names, ", "), "");
+  if (operands && operands->empty())
+    return refuse("no input file", "");
+  return absl::OkStatus();
+}
+
+ExitStatus Command::run(std::vector<std::string> arguments) {
+  // CLI11 hands what follows `--` to the parent of a command that already has an operand.
+  auto mark = std::ranges::find(arguments, "--");
+  std::vector<std::string> literals(mark == arguments.end() ? mark : mark + 1, arguments.end());
+  try {
+    app->parse(std::vector<std::string>(std::make_reverse_iterator(mark), arguments.rend()));
+  } catch (const CLI::Success &request) {
+    std::ostringstream text;
+    app->exit(request, text);
+    return printOutput(text.str());
+  } catch (const CLI::ParseError &error) {
+    return reportError(absl::InvalidArgumentError(error.what()));
+  }
+
+  ClientOptions options = ClientOptions::fromEnvironment();
+  Command *chosen = nullptr;
+  for (Command *next = this; next;) {
+    chosen = next;
+    if (!chosen->server.empty())
+      options.server = chosen->server;
+    auto parsed = std::ranges::find_if(chosen->subcommands, [](const auto &command) { return command->app->parsed(); });
+    next = parsed == chosen->subcommands.end() ? nullptr : parsed->get();
+  }
+  if (chosen->operands)
+    chosen->operands->insert(chosen->operands->end(), literals.begin(), literals.end());
+  else if (!literals.empty())
+    return reportError(absl::InvalidArgumentError("unexpected argument '" + literals.front() + "'"));
+  if (absl::Status status = chosen->checkWords(); !status.ok())
+    return reportError(status);
+
+  absl::StatusOr<std::unique_ptr<Client>> created = Client::create(options);
+  if (!created.ok())
+    return reportError(created.status());
+  client = *std::move(created);
+  return chosen->action(*client);
+}
+
+} // namespace kiln

@@ -1,0 +1,65 @@
+/// The grammar of `kiln`. CLI11 does the parsing behind this header, because it adds many seconds to the build of each
+/// file that includes it. For one thread only.
+#pragma once
+
+#include "client/Client.h"
+#include "client/cli/ExitStatus.h"
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+namespace CLI {
+class App;
+} // namespace CLI
+
+namespace kiln {
+
+/// The program or one of its subcommands. Parsing stores into the variables that are given here, which must live until
+/// then. `names` are as in `-t,--target`. Every command takes `--server` and `--help`.
+class Command {
+public:
+  using Action = std::function<ExitStatus(Client &)>;
+
+  /// The program itself.
+  explicit Command(const std::string &description);
+
+  Command &addSubcommand(const std::string &name, const std::string &description);
+
+  void addFlag(const std::string &names, bool &value, const std::string &help);
+  /// The last one given counts.
+  void addOption(const std::string &names, const std::string &placeholder, std::string &value, const std::string &help);
+  /// May be repeated. Each takes one word, which is split at commas.
+  void addList(const std::string &names, const std::string &placeholder, std::vector<std::string> &values,
+               const std::string &help);
+  /// One or more words that are not options.
+  void addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help);
+
+  /// What a command without subcommands does.
+  void setAction(Action newAction) { action = std::move(newAction); }
+
+  /// Parses the program's arguments and runs the command that they choose, or says what is wrong with them.
+  ExitStatus run(std::vector<std::string> arguments);
+
+private:
+  Command(CLI::App *app, Command *parent);
+
+  absl::Status checkWords() const;
+  /// Such as `kiln cache`.
+  std::string getFullName() const;
+
+  /// Only the program owns its parser, which owns those of the subcommands.
+  std::shared_ptr<CLI::App> ownedApp;
+  CLI::App *app;
+  Command *parent;
+  std::vector<std::unique_ptr<Command>> subcommands;
+  std::string server;
+  std::vector<std::string> *operands = nullptr;
+  Action action;
+  /// Kept after `run`, so that the program can exit without waiting for gRPC's threads to stop.
+  std::unique_ptr<Client> client;
+};
+
+} // namespace kiln

@@ -1,0 +1,137 @@
+#include "client/cli/Destination.h"
+
+#include "client/cli/Json.h"
+#include "client/cli/Text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+namespace fs = std::filesystem;
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t kManifestVersion = 1;
+
+std::string quote(const std::string &name) { return "'" + escapeText(name) + "'"; }
+
+std::string getStem(const std::string &input) {
+  return input == kStandardStream ? "stdin" : fs::path(input).stem().string();
+}
+
+/// Targets and extensions come from the server, which must not get to choose a path.
+bool isPlainWord(const std::string &word) {
+  return !word.empty() &&
+         std::ranges::all_of(word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-+:", c); });
+}
+
+/// The files that one response makes in a folder.
+struct Layout {
+  /// Names each artifact of `result`, and adds it to the lists.
+  absl::Status add(const v1::Result &result, bool isBundle);
+
+  std::string stem;
+  /// Their paths are bare names.
+  std::vector<OutputFile> files;
+  Destination::Paths names;
+  v1::Manifest manifest;
+};
+
+absl::Status Layout::add(const v1::Result &result, bool isBundle) {
+  v1::Result &listed = *(isBundle ? manifest.add_bundles() : manifest.add_results()) = result;
+  names.emplace_back();
+  for (int i = 0; i < result.artifacts_size(); ++i) {
+    const v1::Artifact &artifact = result.artifacts(i);
+    std::string name = absl::StrCat(stem, isBundle ? "" : "." + result.target(), ".", artifact.extension());
+    if (!isPlainWord(artifact.extension()) || (!isBundle && !isPlainWord(result.target())))
+      return absl::InternalError("the server asked for the file name " + quote(name));
+    listed.mutable_artifacts(i)->set_file(escapeInvalidUtf8(name));
+
+    // For compute_NN the binary and the assembly are the same PTX.
+    if (auto same = std::ranges::find(files, name, &OutputFile::path); same != files.end()) {
+      if (same->contents != artifact.data())
+        return absl::InternalError("the server sent two different artifacts for " + quote(name));
+      continue;
+    }
+    files.push_back({name, artifact.data()});
+    names.back().push_back(name);
+  }
+  return absl::OkStatus();
+}
+
+} // namespace
+
+absl::StatusOr<Destination> Destination::create(const std::string &output, const std::vector<std::string> &inputs) {
+  Destination destination;
+  std::error_code unreadable;
+  destination.path = output;
+  if (!output.ends_with('/') && output != kStandardStream && fs::is_directory(output, unreadable))
+    destination.path += '/';
+  destination.isFolder = output.empty() || destination.path.ends_with('/');
+  if (!destination.isFolder && inputs.size() > 1)
+    return absl::InvalidArgumentError(absl::StrCat("-o ", quote(output), " names one file, but there are ",
+                                                   inputs.size(), " inputs; name a folder, as in -o out/"));
+
+  std::map<std::string, std::string> inputsByStem;
+  for (const std::string &input : inputs) {
+    if (auto [other, isNew] = inputsByStem.try_emplace(getStem(input), input); !isNew)
+      return absl::InvalidArgumentError(absl::StrCat(quote(other->second), " and ", quote(input),
+                                                     " would write the same files; compile them to separate folders"));
+    if (std::optional<FileId> id = identifyFile(input))
+      destination.inputFiles.insert(*id);
+  }
+  return destination;
+}
+
+absl::StatusOr<Destination::Paths> Destination::write(const std::string &input,
+                                                      const v1::CompileResponse &response) const {
+  Layout layout{.stem = getStem(input)};
+  absl::Status status;
+  for (const v1::Result &result : response.results())
+    status.Update(layout.add(result, /*isBundle=*/false));
+  for (const v1::Result &bundle : response.bundles())
+    status.Update(layout.add(bundle, /*isBundle=*/true));
+  if (!status.ok())
+    return status;
+
+  std::string manifest;
+  if (isFolder) {
+    layout.manifest.set_format_version(kManifestVersion);
+    manifest = formatManifest(std::move(layout.manifest));
+    // Last, so that whoever sees a new manifest finds the files that it names.
+    layout.files.push_back({layout.stem + ".json", manifest});
+  } else if (layout.files.size() != 1) {
+    return absl::InvalidArgumentError(absl::StrCat("-o ", quote(path), " names one file, but there are ",
+                                                   layout.files.size(), " artifacts; name a folder, as in -o out/"));
+  }
+
+  auto place = [&](std::string &name) { name = isFolder ? path + name : path; };
+  for (OutputFile &file : layout.files)
+    place(file.path);
+  for (auto &names : layout.names)
+    std::ranges::for_each(names, place);
+  if (absl::Status written = commit(layout.files); !written.ok())
+    return written;
+  return std::move(layout.names);
+}
+
+absl::Status Destination::commit(const std::vector<OutputFile> &files) const {
+  for (const OutputFile &file : files) {
+    std::optional<FileId> id = file.path == kStandardStream ? std::nullopt : identifyFile(file.path);
+    if (id && inputFiles.contains(*id))
+      return absl::InvalidArgumentError("writing " + quote(file.path) + " would overwrite an input");
+  }
+  std::error_code error;
+  if (isFolder && !path.empty())
+    fs::create_directories(path, error);
+  if (error)
+    return absl::InvalidArgumentError("cannot create " + quote(path) + ": " + error.message());
+  return writeFiles(files);
+}
+
+} // namespace kiln

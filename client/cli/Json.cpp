@@ -1,0 +1,68 @@
+#include "client/cli/Json.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+// Protobuf prints either every empty field or none, so those that mean nothing in a place are cut from its output. No
+// string can look like one of them, because the quotes in a string are escaped. None is the last of its object.
+constexpr absl::string_view kNotInManifest[] = {R"("data": "",)", R"("source": "SOURCE_UNSPECIFIED",)",
+                                                R"("diagnostics": [],)", R"("stages": [],)", R"("failedStage": "",)"};
+constexpr absl::string_view kNotInResponse = R"("data":"",)";
+
+std::string formatJson(const google::protobuf::Message &message, bool indent) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.add_whitespace = indent;
+  std::string json;
+  // Only a message that holds an Any, or a duration of over 10,000 years, can fail.
+  (void)google::protobuf::util::MessageToJsonString(message, &json, options);
+  return json;
+}
+
+template <typename Message, typename Action>
+void forEachResult(Message &message, Action action) {
+  std::ranges::for_each(*message.mutable_results(), action);
+  std::ranges::for_each(*message.mutable_bundles(), action);
+}
+
+void dropContents(v1::Result &result) {
+  for (v1::Artifact &artifact : *result.mutable_artifacts())
+    artifact.clear_data();
+}
+
+} // namespace
+
+std::string formatJsonLine(const google::protobuf::Message &message) {
+  return formatJson(message, /*indent=*/false) + '\n';
+}
+
+std::string formatResponse(v1::CompileResponse response) {
+  forEachResult(response, dropContents);
+  return absl::StrReplaceAll(formatJsonLine(response), {{kNotInResponse, ""}});
+}
+
+std::string formatManifest(v1::Manifest manifest) {
+  forEachResult(manifest, [](v1::Result &result) {
+    dropContents(result);
+    result.clear_source();
+    result.clear_diagnostics();
+    result.clear_stages();
+  });
+  std::string json = formatJson(manifest, /*indent=*/true);
+  std::string kept;
+  for (absl::string_view line : absl::StrSplit(json, '\n', absl::SkipEmpty())) {
+    if (std::ranges::count(kNotInManifest, absl::StripLeadingAsciiWhitespace(line)) == 0)
+      absl::StrAppend(&kept, line, "\n");
+  }
+  return kept;
+}
+
+} // namespace kiln

@@ -1,0 +1,19 @@
+/// Messages in protobuf's JSON form. Empty lists, zeros and `false` are printed, so that a reader needs no defaults.
+#pragma once
+
+#include "kiln/v1/compiler_service.pb.h"
+
+#include <string>
+
+namespace kiln {
+
+/// One line, with its newline.
+std::string formatJsonLine(const google::protobuf::Message &message);
+
+/// The same, without the artifacts' contents.
+std::string formatResponse(v1::CompileResponse response);
+
+/// Indented, and without whatever differs between two answers for one key.
+std::string formatManifest(v1::Manifest manifest);
+
+} // namespace kiln
