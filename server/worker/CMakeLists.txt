@@ -17,4 +17,14 @@ target_link_libraries(kiln_exit_when_out_of_memory PRIVATE kiln_worker_protocol)
 target_link_libraries(kiln_fork_server INTERFACE $<TARGET_OBJECTS:kiln_exit_when_out_of_memory>)
 add_dependencies(kiln_fork_server kiln_exit_when_out_of_memory)
 
+# The daemon's side.
+kiln_library(kiln_worker_pool
+  ForkServerHandle.cpp
+  ReplyCheck.cpp
+  WorkerFailure.cpp
+  WorkerPool.cpp
+  WorkerSession.cpp
+  PUBLIC kiln_proto_internal kiln_support absl::time
+  PRIVATE kiln_target kiln_worker_protocol PkgConfig::seccomp spdlog::spdlog)
+
 add_subdirectory(main)

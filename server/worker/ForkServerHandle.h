@@ -1,0 +1,42 @@
+/// The daemon's hold on one fork server. Thread-safe. Destroying it ends the fork server and its workers.
+#pragma once
+
+#include "kiln/internal/v1/job.pb.h"
+#include "server/worker/WorkerLimits.h"
+#include "support/FileDescriptor.h"
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+/// The daemon's ends of one worker's sockets. See Protocol.h.
+struct WorkerSockets {
+  FileDescriptor job;
+  FileDescriptor lifeline;
+};
+
+class ForkServerHandle {
+public:
+  /// Spawns `command` with an empty environment, and waits until it has loaded its toolchain.
+  static absl::StatusOr<std::unique_ptr<ForkServerHandle>> start(const std::vector<std::string> &command);
+
+  ~ForkServerHandle();
+
+  const internal::v1::Toolchain &getToolchain() const { return toolchain; }
+
+  /// Asks for a worker, and does not wait for it. ABORTED means that the fork server is dead or stuck.
+  absl::StatusOr<WorkerSockets> forkWorker(const WorkerLimits &limits) const;
+
+private:
+  ForkServerHandle(pid_t pid, FileDescriptor control) : pid(pid), control(std::move(control)) {}
+
+  pid_t pid;
+  FileDescriptor control;
+  internal::v1::Toolchain toolchain;
+};
+
+} // namespace kiln

@@ -1,0 +1,88 @@
+#include "server/worker/ReplyCheck.h"
+
+#include "pipeline/target/Target.h"
+#include "support/Sha256.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <set>
+
+namespace kiln {
+namespace {
+
+using internal::v1::Job;
+using internal::v1::JobResult;
+
+/// Clients put it in the name of a file.
+bool isExtension(std::string_view text) {
+  return !text.empty() && text.size() <= 16 && std::ranges::all_of(text, absl::ascii_isalnum);
+}
+
+std::vector<int> getExpectedKinds(const Job &job) {
+  if (job.has_bundle())
+    return {job.bundle().kind()};
+  return {job.compile().kinds().begin(), job.compile().kinds().end()};
+}
+
+bool areDistinctTargets(const google::protobuf::RepeatedPtrField<std::string> &names) {
+  std::set<std::string_view> seen;
+  return std::ranges::all_of(names, [&](const std::string &name) {
+    absl::StatusOr<Target> target = Target::parse(name);
+    return target.ok() && target->getName() == name && seen.insert(name).second;
+  });
+}
+
+/// What is wrong with the reply, or null.
+const char *findFault(const Job &job, const JobResult &reply) {
+  const v1::Result &result = reply.result();
+  if (!v1::Outcome_IsValid(result.outcome()) || result.outcome() == v1::OUTCOME_UNSPECIFIED)
+    return "it has no known outcome";
+  if (!std::ranges::all_of(result.stages(), isStageName, &v1::StageTime::stage))
+    return "a stage has an invalid name";
+  if (result.outcome() != v1::OUTCOME_SUCCEEDED) {
+    if (!result.artifacts().empty())
+      return "it is a failure with artifacts";
+    if (std::ranges::count(result.diagnostics(), v1::SEVERITY_ERROR, &v1::Diagnostic::severity) == 0)
+      return "it is a failure with no error";
+    return nullptr;
+  }
+  if (!std::ranges::equal(result.artifacts(), getExpectedKinds(job), {}, &v1::Artifact::kind))
+    return "its artifacts are not those that were asked for";
+  if (!std::ranges::all_of(result.artifacts(), isExtension, &v1::Artifact::extension))
+    return "an artifact has an invalid extension";
+  if (job.has_inspect() && (reply.module_targets().empty() || !areDistinctTargets(reply.module_targets())))
+    return "its list of targets is invalid";
+  return nullptr;
+}
+
+} // namespace
+
+bool isStageName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxStageNameBytes && std::ranges::all_of(name, [](char letter) {
+    return absl::ascii_isalnum(letter) || letter == '-' || letter == '_' || letter == ' ';
+  });
+}
+
+absl::StatusOr<JobResult> readReply(const Job &job, std::string_view bytes) {
+  JobResult reply;
+  if (!reply.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    return absl::DataLossError("it cannot be parsed");
+  if (const char *fault = findFault(job, reply))
+    return absl::DataLossError(fault);
+
+  reply.DiscardUnknownFields();
+  v1::Result &result = *reply.mutable_result();
+  result.clear_target();
+  result.clear_source();
+  result.clear_key();
+  result.clear_failed_stage();
+  for (v1::Artifact &artifact : *result.mutable_artifacts()) {
+    artifact.set_size(artifact.data().size());
+    artifact.set_sha256(toHex(sha256(artifact.data())));
+    artifact.clear_file();
+  }
+  return reply;
+}
+
+} // namespace kiln

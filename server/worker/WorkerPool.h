@@ -1,0 +1,65 @@
+/// Runs jobs in sealed workers, each used once. It keeps a fork server alive and spare workers ready. Thread-safe.
+/// How many jobs run at once is up to the caller.
+#pragma once
+
+#include "server/worker/WorkerSession.h"
+
+#include <deque>
+#include <mutex>
+
+namespace kiln {
+
+struct WorkerPoolOptions {
+  /// The worker program and its arguments.
+  std::vector<std::string> command;
+  /// Running and spare workers together.
+  unsigned workers = 1;
+  WorkerLimits limits = {};
+};
+
+struct WorkerReply {
+  internal::v1::JobResult result;
+  /// Of the fork server that made it. A replacement may have loaded other files than the one before it.
+  std::string toolchainId;
+};
+
+class WorkerPool {
+public:
+  /// Returns once the fork server has loaded its toolchain.
+  static absl::StatusOr<std::unique_ptr<WorkerPool>> start(WorkerPoolOptions options);
+
+  const WorkerPoolOptions &getOptions() const { return options; }
+
+  /// Of the latest fork server. It does not wait for a replacement that is starting.
+  std::shared_ptr<const internal::v1::Toolchain> getToolchain() const;
+
+  /// Blocks until the job ends. A crash or a limit is a reply. The error is CANCELLED if the job was stopped, and
+  /// UNAVAILABLE if no worker can be had. A job whose fork server dies is tried once more, on a new one.
+  absl::StatusOr<WorkerReply> run(const Assignment &assignment);
+
+  /// Forks spares in place of the workers that have been used. That takes processor time, so callers deliver their
+  /// replies first.
+  void replenish();
+
+private:
+  explicit WorkerPool(WorkerPoolOptions options) : options(std::move(options)) {}
+
+  absl::StatusOr<WorkerReply> tryRun(const Assignment &assignment);
+  /// These need `mutex`.
+  absl::Status ensureForkServer();
+  absl::StatusOr<WorkerSockets> takeWorker();
+
+  const WorkerPoolOptions options;
+
+  /// Guards the next three members, and is held while a fork server starts.
+  std::mutex mutex;
+  std::shared_ptr<const ForkServerHandle> forkServer;
+  /// Oldest first, which has had the most time to prepare.
+  std::deque<WorkerSockets> spares;
+  unsigned running = 0;
+
+  mutable std::mutex toolchainMutex;
+  std::shared_ptr<const internal::v1::Toolchain> toolchain;
+};
+
+} // namespace kiln
