@@ -1,0 +1,62 @@
+/// The files of the disk cache, and nothing about their order or contents. Thread-safe.
+///
+///   lock             held by the one process that uses the folder
+///   entries/KK/KEY   an entry, under its key in hexadecimal; its modification time is its last use
+///   tmp/KEY.XXXXXX   an entry that is being written
+///
+/// All are private to their user. Files with other names are never touched, so a folder given by mistake loses
+/// nothing. Nothing is synced: the checksum catches an entry that a power cut has damaged.
+#pragma once
+
+#include "server/cache/Key.h"
+#include "support/FileDescriptor.h"
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+class CacheFolder {
+public:
+  struct File {
+    Key key;
+    uint64_t bytes;
+    absl::Time lastUse;
+  };
+
+  /// Creates and locks the folder, and removes the drafts of a process that died.
+  static absl::StatusOr<CacheFolder> open(std::string path);
+
+  const std::string &getPath() const { return path; }
+
+  /// NOT_FOUND if there is no such entry.
+  absl::StatusOr<std::string> read(const Key &key) const;
+
+  /// Writes a draft and returns its path, for `publish`. It recreates the folders if they have been deleted.
+  absl::StatusOr<std::string> writeDraft(const Key &key, std::string_view entry) const;
+
+  /// Makes the draft the entry in one step, or else removes it.
+  absl::Status publish(const Key &key, const std::string &draft) const;
+
+  void setLastUse(const Key &key, absl::Time time) const;
+
+  /// An entry that is not there is no error.
+  absl::Status remove(const Key &key) const;
+
+  /// Every entry that can be seen, whatever its contents, in no order.
+  std::vector<File> list(const std::stop_token &stop) const;
+
+private:
+  CacheFolder(std::string path, FileDescriptor lock) : path(std::move(path)), lock(std::move(lock)) {}
+
+  std::string getEntryPath(const Key &key) const;
+
+  std::string path;
+  FileDescriptor lock;
+};
+
+} // namespace kiln

@@ -1,0 +1,68 @@
+/// Finished results on disk, by key, least recently used out first. Thread-safe. A crash may lose an entry, or the last
+/// seconds of the order of use, but never tears an entry.
+///
+/// It serves at once, and learns what the folder holds in the background. Eviction starts when that is done.
+#pragma once
+
+#include "server/cache/CacheFolder.h"
+#include "server/cache/LruIndex.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace kiln {
+
+class DiskCache {
+public:
+  struct Removed {
+    uint64_t entries = 0;
+    uint64_t bytes = 0;
+  };
+
+  DiskCache(CacheFolder folder, uint64_t capacityBytes);
+
+  const std::string &getPath() const { return folder.getPath(); }
+
+  /// A damaged entry is removed and counts as a miss. An error means that the disk failed.
+  absl::StatusOr<std::optional<internal::v1::JobResult>> find(const Key &key);
+
+  /// An entry larger than the whole cache is not kept, and evicts nothing.
+  absl::Status store(const Key &key, const internal::v1::JobResult &result);
+
+  /// Counts as a use of the entry. It never waits for the disk.
+  void touch(const Key &key);
+
+  /// These two wait until the folder's contents are known.
+  absl::StatusOr<Removed> clear();
+  TierStats getStats() const;
+
+private:
+  void maintain(const std::stop_token &stop);
+  void scan(const std::stop_token &stop);
+  void saveUses();
+  absl::Status discard(const Key &key);
+  /// Needs `filesMutex`.
+  absl::StatusOr<Removed> shrinkTo(uint64_t bytes);
+  absl::Status evict();
+
+  const CacheFolder folder;
+  const uint64_t capacityBytes;
+
+  /// Held while an entry's file and its place in the index change together. It is taken before `mutex`.
+  std::mutex filesMutex;
+
+  /// Guards the members below, and is never held during a call to the disk.
+  mutable std::mutex mutex;
+  mutable std::condition_variable_any changed;
+  LruIndex<> index;
+  /// Uses that the files' times do not show yet.
+  std::unordered_map<Key, absl::Time, KeyHash> unsavedUses;
+  bool scanned = false;
+  uint64_t hits = 0;
+  uint64_t evictions = 0;
+
+  std::jthread maintainer;
+};
+
+} // namespace kiln
