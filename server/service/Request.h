@@ -1,0 +1,39 @@
+/// Checks a caller's request, and brings it to the one form from which keys are computed. Thread-safe.
+#pragma once
+
+#include "kiln/v1/compiler_service.pb.h"
+#include "pipeline/target/Target.h"
+
+#include <absl/status/statusor.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+/// All of a request but its module.
+struct Request {
+  /// Never empty.
+  std::string fileName;
+  /// Distinct, in the caller's order. Empty means the module's own.
+  std::vector<Target> targets;
+  /// Never empty.
+  std::set<v1::ArtifactKind> kinds;
+  v1::Options options;
+  bool useCache = true;
+};
+
+/// The error is INVALID_ARGUMENT.
+absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request);
+
+/// INVALID_ARGUMENT if the request asks for a bundle that none of `targets` can be a part of.
+absl::Status checkBundles(const Request &request, const std::vector<Target> &targets);
+
+/// The error is RESOURCE_EXHAUSTED.
+absl::Status checkModuleSize(uint64_t bytes, uint64_t limit);
+
+/// Every kind that a request may ask for.
+std::vector<v1::ArtifactKind> getArtifactKinds();
+
+} // namespace kiln
