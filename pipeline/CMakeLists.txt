@@ -1,1 +1,16 @@
 add_subdirectory(target)
+
+include(MlirLibrary.cmake)
+add_subdirectory(common)
+add_subdirectory(input)
+add_subdirectory(kernel)
+add_subdirectory(backend)
+
+kiln_mlir_library(kiln_pipeline
+  AttachBinary.cpp
+  Compiler.cpp
+  FatalErrors.cpp
+  PUBLIC kiln_proto_internal
+  PRIVATE kiln_input kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
+
+add_subdirectory(opt)

@@ -1,0 +1,229 @@
+#include "pipeline/backend/cuda/CudaBackend.h"
+
+#include "pipeline/backend/Passes.h"
+#include "pipeline/backend/cuda/NvJitLink.h"
+#include "pipeline/backend/cuda/NvptxFixes.h"
+#include "pipeline/backend/cuda/PtxasLog.h"
+#include "pipeline/backend/llvm/KernelResources.h"
+#include "pipeline/backend/llvm/LlvmUnit.h"
+
+#include <llvm/Support/TargetSelect.h>
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+constexpr StringLiteral kTriple = "nvptx64-nvidia-cuda";
+constexpr StringLiteral kLibraryPrefixes[] = {"__nv_"};
+constexpr StringLiteral kInDriver[] = {"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"};
+
+/// Each PTX version that Kiln writes, times ten, with the first driver that reads it.
+constexpr std::pair<uint32_t, uint32_t> kPtxDrivers[] = {{78, 11080}, {80, 12000}, {81, 12010}, {82, 12020},
+                                                         {83, 12030}, {84, 12040}, {85, 12050}, {86, 12070},
+                                                         {87, 12080}, {88, 12090}, {90, 13000}};
+/// What loads the cubins of any nvJitLink 13.
+constexpr uint32_t kCubinDriver = 13000;
+
+constexpr uint32_t kRegistersPerBlock = 64 * 1024;
+constexpr uint32_t kMaxParameterBytes = 32764;
+/// More than this needs PTX 8.1.
+constexpr uint32_t kMaxOldParameterBytes = 4096;
+
+/// True if the module chooses instructions itself. Kiln's rewrites use only these few, which all PTX versions have.
+bool hasHandWrittenCode(ModuleOp module) {
+  WalkResult walked = module.walk([](Operation *op) {
+    StringRef dialect = op->getDialect()->getNamespace();
+    auto intrinsic = dyn_cast<LLVM::CallIntrinsicOp>(op);
+    bool own = isa<NVVM::ShflOp, NVVM::Exit>(op) ||
+               (isa<NVVM::ReduxOp>(op) && op->getResult(0).getType().isInteger()) ||
+               (intrinsic && intrinsic.getIntrin() == "llvm.nvvm.activemask");
+    bool specific = dialect == "nvvm" || dialect == "nvgpu" || intrinsic || isa<LLVM::InlineAsmOp>(op) ||
+                    op->hasAttr(LLVM::LLVMDialect::getModuleLevelAsmAttrName());
+    return specific && !own ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return walked.wasInterrupted();
+}
+
+/// The oldest that will do, since the oldest drivers then load it. What hand-written code needs is not known.
+std::pair<uint32_t, uint32_t> choosePtx(const Compilation &compilation, bool handWritten) {
+  uint32_t wanted = compilation.ptxVersion.value_or(handWritten ? UINT32_MAX : 0);
+  wanted = std::max(wanted, compilation.target.getChip().ptxVersion);
+  // The parameters' sizes come later, and none that a memref or a scalar makes is above 8 bytes.
+  for (const KernelInfo &kernel : compilation.kernels)
+    if (kernel.manifest.arguments_size() * sizeof(uint64_t) > kMaxOldParameterBytes)
+      wanted = std::max(wanted, 81U);
+  for (auto row : kPtxDrivers)
+    if (row.first >= wanted)
+      return row;
+  return kPtxDrivers[std::size(kPtxDrivers) - 1];
+}
+
+/// Warps get registers in units of 256, and blocks get warps four at a time.
+uint32_t getThreadsThatFit(uint32_t registers, uint32_t lanes) {
+  uint32_t perWarp = llvm::alignTo(std::max(registers, 1U) * lanes, 256);
+  return llvm::alignDown(kRegistersPerBlock / perWarp, 4) * lanes;
+}
+
+LogicalResult describeLimits(Compilation &compilation, const llvm::Module &module, uint32_t ptxVersion) {
+  uint32_t parameterLimit = ptxVersion >= 81 ? kMaxParameterBytes : kMaxOldParameterBytes;
+  for (KernelInfo &kernel : compilation.kernels) {
+    if (kernel.manifest.argument_bytes() > parameterLimit)
+      return emitError(kernel.location) << "the parameters of '" << kernel.manifest.name() << "' take "
+                                        << kernel.manifest.argument_bytes() << " bytes, which exceeds the limit of "
+                                        << parameterLimit << "; pass large data in a buffer";
+    uint64_t threads = compilation.target.getChip().getLaunchLimits().threadsPerBlock;
+    llvm::Attribute bound = module.getFunction(kernel.manifest.symbol())->getFnAttribute("nvvm.maxntid");
+    if (bound.isValid()) {
+      uint64_t volume = 1;
+      for (StringRef text : llvm::split(bound.getValueAsString(), ','))
+        if (uint32_t size = 0; !text.getAsInteger(10, size))
+          volume *= size;
+      threads = std::min(threads, volume);
+    }
+    kernel.manifest.set_max_threads_per_block(threads);
+  }
+  return success();
+}
+
+class CudaBackend : public Backend {
+public:
+  explicit CudaBackend(const VendorLibraries &libraries)
+      : libdevice(DeviceLibrary::parse(context, "libdevice", libraries.libdevice)),
+        assembler(NvJitLink::bind(libraries.nvJitLink)) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  }
+
+  std::vector<v1::Component> getComponents() const override {
+    return {makeComponent("nvJitLink", Family::Cuda, assembler.status(), assembler.ok() ? assembler->getVersion() : ""),
+            makeComponent("libdevice", Family::Cuda, libdevice.status())};
+  }
+
+  LogicalResult compile(Compilation &compilation) override {
+    const Target &target = compilation.target;
+    bool handWritten = hasHandWrittenCode(compilation.device);
+    auto [ptxVersion, ptxDriver] = choosePtx(compilation, handWritten);
+    FailureOr<std::string> ptx = failure();
+    LlvmUnit unit(compilation, context, llvm::Triple(kTriple), "+ptx" + std::to_string(ptxVersion));
+    if (failed(makeNvvm(compilation)) || failed(makeLlvm(compilation, unit)) ||
+        failed(describeLimits(compilation, unit.getModule(), ptxVersion)) ||
+        failed(ptx = unit.generate(llvm::CodeGenFileType::AssemblyFile, /*last=*/true)))
+      return failure();
+
+    v1::Requirements &requirements = *compilation.result.mutable_requirements();
+    requirements.set_ptx_version(std::to_string(ptxVersion / 10) + "." + std::to_string(ptxVersion % 10));
+    requirements.set_cuda_driver_version(target.isVirtual() ? ptxDriver : kCubinDriver);
+    v1::Artifact *binary = compilation.findArtifact(v1::ARTIFACT_KIND_BINARY);
+    for (v1::Artifact *text :
+         {compilation.findArtifact(v1::ARTIFACT_KIND_ASM), target.isVirtual() ? binary : nullptr}) {
+      if (text) {
+        text->set_extension("ptx");
+        text->set_data(*ptx);
+      }
+    }
+    if (binary && !target.isVirtual())
+      return makeCubin(compilation, unit.getModule(), *ptx, *binary);
+    // LLVM does not look into inline PTX, and the driver's complaint would come much later.
+    if (handWritten && assembler.ok())
+      return assemble(compilation, *ptx);
+    return success();
+  }
+
+  Attribute makeObject(MLIRContext *mlirContext, const Target &target, const v1::Result &result,
+                       StringRef binary) const override {
+    std::string features = "+ptx" + result.requirements().ptx_version();
+    std::erase(features, '.');
+    auto attribute = NVVM::NVVMTargetAttr::get(mlirContext, /*optLevel=*/3, kTriple, target.getChip().name, features);
+    Builder builder(mlirContext);
+    // Upstream's runtime gives the driver this level when it loads PTX, and fails without one.
+    DictionaryAttr properties = builder.getDictionaryAttr(builder.getNamedAttr("O", builder.getI32IntegerAttr(3)));
+    return gpu::ObjectAttr::get(attribute,
+                                target.isVirtual() ? gpu::CompilationTarget::Assembly : gpu::CompilationTarget::Binary,
+                                builder.getStringAttr(binary), properties);
+  }
+
+private:
+  static LogicalResult makeNvvm(Compilation &compilation) {
+    return compilation.stages.run("lower", compilation.device, [&](OpPassManager &passes) {
+      passes.addPass(createLowerToNvvm({.barePointers = compilation.options.bare_pointers()}));
+    });
+  }
+
+  LogicalResult makeLlvm(Compilation &compilation, LlvmUnit &unit) const {
+    const v1::Options &options = compilation.options;
+    DeviceLibrary::Settings settings = {{"__CUDA_ARCH", compilation.target.getChip().version * 10},
+                                        {"__CUDA_FTZ", options.ftz()},
+                                        {"__CUDA_PREC_SQRT", !options.fast_math()}};
+    if (failed(unit.translate([](llvm::Module &) {})) ||
+        failed(unit.link(libdevice, kLibraryPrefixes, settings, kInDriver)))
+      return failure();
+    unit.optimize(avoidNvptxFaults);
+    return success();
+  }
+
+  FailureOr<NvJitLink::Output> assemble(Compilation &compilation, const std::string &ptx) const {
+    compilation.stages.start("assemble");
+    std::vector<std::string> options = {"-arch=" + std::string(compilation.target.getChip().name), "-no-cache",
+                                        "-verbose", "-Xptxas=-v",
+                                        "-Xptxas=-O" + std::to_string(compilation.options.opt_level())};
+    if (compilation.options.debug_info())
+      options.emplace_back("-lineinfo");
+    NvJitLink::Output output = assembler->assemble(ptx, options);
+    if (!output.cubin.empty())
+      return output;
+    for (const PtxasError &fault : readErrors(output.errors, ptx)) {
+      InFlightDiagnostic error = emitError(compilation.getLocation(fault.kernel))
+                                 << "the assembler for " << compilation.target.getChip().name
+                                 << " says: " << fault.message;
+      if (!fault.line.empty())
+        error.attachNote() << "in the PTX line: " << fault.line;
+    }
+    return failure();
+  }
+
+  LogicalResult makeCubin(Compilation &compilation, const llvm::Module &module, const std::string &ptx,
+                          v1::Artifact &binary) const {
+    if (!assembler.ok())
+      return reportUnavailable(compilation.getLocation(), assembler.status(), compilation.result);
+    FailureOr<NvJitLink::Output> output = assemble(compilation, ptx);
+    if (failed(output))
+      return failure();
+    binary.set_extension("cubin");
+    binary.set_data(std::move(output->cubin));
+
+    llvm::StringMap<FunctionUsage> usage = readUsage(output->info);
+    for (KernelInfo &kernel : compilation.kernels) {
+      v1::Kernel &manifest = kernel.manifest;
+      const FunctionUsage own = usage.lookup(manifest.symbol());
+      if (!own.registers)
+        return emitError(kernel.location) << "nvJitLink did not say what '" << manifest.name() << "' uses";
+      uint32_t spilled = 0;
+      for (const llvm::GlobalValue *used : findUsedGlobals(*module.getFunction(manifest.symbol())))
+        spilled += usage.lookup(used->getName()).spillBytes;
+      manifest.set_registers(*own.registers);
+      manifest.set_spill_bytes(spilled);
+      manifest.set_stack_bytes(own.stackBytes);
+      manifest.set_static_shared_bytes(std::max(manifest.static_shared_bytes(), own.sharedBytes));
+      manifest.set_max_threads_per_block(
+          std::min(manifest.max_threads_per_block(), getThreadsThatFit(*own.registers, manifest.subgroup_size())));
+    }
+    return success();
+  }
+
+  llvm::LLVMContext context;
+  absl::StatusOr<DeviceLibrary> libdevice;
+  absl::StatusOr<NvJitLink> assembler;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> createCudaBackend(const VendorLibraries &libraries) {
+  return std::make_unique<CudaBackend>(libraries);
+}
+
+} // namespace kiln

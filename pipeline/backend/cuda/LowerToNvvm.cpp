@@ -1,0 +1,83 @@
+#include "pipeline/backend/Passes.h"
+#include "pipeline/backend/llvm/LowerToLlvm.h"
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/kernel/Kernels.h"
+
+#include <mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h>
+#include <mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h>
+#include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
+#include <mlir/Dialect/NVGPU/IR/NVGPUDialect.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_LOWERTONVVM
+#include "pipeline/backend/Passes.h.inc"
+
+namespace {
+
+class NvvmLowering : public LlvmLowering {
+public:
+  using LlvmLowering::LlvmLowering;
+
+private:
+  llvm::Triple getTriple() const override { return llvm::Triple("nvptx64-nvidia-cuda"); }
+  StringRef getDialect() const override { return "nvvm"; }
+
+  void addEarlyPasses(OpPassManager &passes, const llvm::StringSet<> &dialects) const override {
+    if (dialects.contains("nvgpu"))
+      passes.addPass(createConvertNVGPUToNVVMPass());
+  }
+
+  void configure(LLVMTypeConverter &converter) const override {
+    configureGpuToNVVMTypeConverter(converter);
+    // What the nvgpu pass made of these types inside functions, for where they cross a signature or a branch.
+    converter.addConversion([](nvgpu::DeviceAsyncTokenType type) { return IntegerType::get(type.getContext(), 32); });
+    converter.addConversion([](nvgpu::MBarrierTokenType type) { return IntegerType::get(type.getContext(), 64); });
+    converter.addConversion(
+        [](nvgpu::WarpgroupMatrixDescriptorType type) { return IntegerType::get(type.getContext(), 64); });
+    converter.addConversion(
+        [](nvgpu::TensorMapDescriptorType type) { return LLVM::LLVMPointerType::get(type.getContext()); });
+    converter.addConversion([&converter](nvgpu::MBarrierGroupType type) {
+      return converter.convertType(nvgpu::getMBarrierMemrefType(type.getContext(), type));
+    });
+  }
+
+  void addPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns) const override {
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/2);
+    populateGpuWMMAToNVVMConversionPatterns(converter, patterns);
+  }
+
+  void addLatePasses(OpPassManager &passes, const llvm::StringSet<> &dialects) const override {
+    // Some nvvm ops have no intrinsic, and become inline PTX.
+    if (dialects.contains("nvvm") || dialects.contains("nvgpu"))
+      passes.addPass(createConvertNVVMToLLVMPass());
+  }
+
+  void markKernel(LLVM::LLVMFuncOp kernel) const override {
+    Builder builder(kernel);
+    kernel.setCConv(LLVM::CConv::C);
+    kernel->removeAttr("rocdl.kernel");
+    kernel->setAttr("nvvm.kernel", builder.getUnitAttr());
+    // Unlike upstream's upper bound, this makes the driver refuse a launch with a block that the code is wrong for.
+    if (std::optional<Extent> block = getDeclaredSize(kernel, Level::Block)) {
+      kernel->removeAttr("nvvm.maxntid");
+      kernel->setAttr("nvvm.reqntid", builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*block)));
+    }
+  }
+};
+
+struct LowerToNvvmPass : impl::LowerToNvvmBase<LowerToNvvmPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Target> target = findTarget(getOperation());
+    auto runPasses = [&](OpPassManager &passes) { return runPipeline(passes, getOperation()); };
+    if (failed(target) || failed(NvvmLowering(*target, barePointers).run(getOperation(), runPasses)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln

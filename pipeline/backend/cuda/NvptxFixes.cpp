@@ -1,0 +1,40 @@
+#include "pipeline/backend/cuda/NvptxFixes.h"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+
+using namespace llvm;
+
+namespace kiln {
+namespace {
+
+/// A signed i1 that is true is -1, but the backend converts it to a bf16 of 1.
+void selectSignedBooleans(Function &function) {
+  for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+    if (!isa<SIToFPInst>(instruction) || !instruction.getOperand(0)->getType()->isIntOrIntVectorTy(1))
+      continue;
+    Type *type = instruction.getType();
+    instruction.replaceAllUsesWith(
+        IRBuilder(&instruction)
+            .CreateSelect(instruction.getOperand(0), ConstantFP::get(type, -1.0), ConstantFP::getZero(type)));
+    instruction.eraseFromParent();
+  }
+}
+
+/// The backend prints a lone 16-bit float's initial value as a double, of which the assembler keeps the low bits.
+void storeHalvesAsBits(Module &module) {
+  for (GlobalVariable &variable : module.globals())
+    if (auto *value = dyn_cast_if_present<ConstantFP>(variable.hasInitializer() ? variable.getInitializer() : nullptr))
+      if (value->getType()->is16bitFPTy())
+        variable.replaceInitializer(ConstantInt::get(module.getContext(), value->getValue().bitcastToAPInt()));
+}
+
+} // namespace
+
+void avoidNvptxFaults(Module &module) {
+  for (Function &function : module)
+    selectSignedBooleans(function);
+  storeHalvesAsBits(module);
+}
+
+} // namespace kiln

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <llvm/IR/Module.h>
+
+namespace kiln {
+
+/// Rewrites what LLVM 22's NVPTX backend gets wrong. Run it after the optimiser, which would bring those forms back.
+void avoidNvptxFaults(llvm::Module &module);
+
+} // namespace kiln

@@ -1,0 +1,206 @@
+#include "pipeline/backend/llvm/LlvmUnit.h"
+
+#include "pipeline/backend/Passes.h"
+#include "pipeline/backend/llvm/KernelResources.h"
+
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Target/LLVMIR/Export.h>
+
+using namespace llvm;
+
+namespace kiln {
+namespace {
+
+bool isDynamicSharedMemory(const GlobalVariable &variable) {
+  return variable.getAddressSpace() == kSharedAddressSpace &&
+         variable.getDataLayout().getTypeAllocSize(variable.getValueType()).isZero();
+}
+
+mlir::gpu::GPUModuleOp getKernelModule(const Compilation &compilation) {
+  return mlir::cast<mlir::gpu::GPUModuleOp>(mlir::ModuleOp(compilation.device).getBody()->front());
+}
+
+} // namespace
+
+LlvmUnit::LlvmUnit(Compilation &compilation, LLVMContext &context, const Triple &triple, StringRef features)
+    : compilation(compilation), context(context) {
+  std::string unknown;
+  TargetOptions options;
+  options.AllowFPOpFusion = compilation.options.fast_math() ? FPOpFusion::Fast : FPOpFusion::Standard;
+  options.MCOptions.AsmVerbose = true;
+  machine.reset(TargetRegistry::lookupTarget(triple, unknown)
+                    ->createTargetMachine(triple, compilation.target.getChip().name, features, options, Reloc::PIC_,
+                                          std::nullopt, *CodeGenOpt::getLevel(compilation.options.opt_level())));
+  context.setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *diagnostic, void *unit) { static_cast<LlvmUnit *>(unit)->report(*diagnostic); }, this,
+      /*RespectFilters=*/true);
+}
+
+LlvmUnit::~LlvmUnit() { context.setDiagnosticHandlerCallBack(nullptr); }
+
+void LlvmUnit::report(const DiagnosticInfo &diagnostic) {
+  if (diagnostic.getSeverity() != DS_Error)
+    return;
+  std::string message;
+  raw_string_ostream stream(message);
+  StringRef function;
+  if (const auto *unsupported = dyn_cast<DiagnosticInfoUnsupported>(&diagnostic)) {
+    stream << unsupported->getMessage();
+    function = unsupported->getFunction().getName();
+  } else {
+    DiagnosticPrinterRawOStream printer(stream);
+    diagnostic.print(printer);
+    if (const auto *limit = dyn_cast<DiagnosticInfoResourceLimit>(&diagnostic))
+      function = limit->getFunction().getName();
+  }
+  errors = true;
+  StringRef text = message;
+  text.consume_front("<unknown>:0:0: ");
+  mlir::emitError(compilation.getLocation(function)) << "for " << compilation.target.getName() << ": " << text;
+}
+
+LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
+  bool debugInfo = compilation.options.debug_info();
+  if (failed(compilation.stages.run("translate", compilation.device, [&](mlir::OpPassManager &passes) {
+        if (debugInfo)
+          passes.addPass(createAddLineTables());
+      })))
+    return failure();
+  module = mlir::translateModuleToLLVMIR(getKernelModule(compilation), context, "kiln", /*disableVerification=*/true);
+  if (!module)
+    return failure();
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  if (!debugInfo)
+    StripDebugInfo(*module);
+
+  StringSet<> kernels;
+  for (const KernelInfo &kernel : compilation.kernels)
+    kernels.insert(kernel.manifest.symbol());
+  for (Function &function : *module) {
+    // The request's chip decides, whatever the module's functions ask for.
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+    if (function.isIntrinsic())
+      continue;
+    // Any function may hold a barrier or a shuffle, so a call to it must not move into a branch.
+    function.setConvergent();
+    if (!function.isDeclaration())
+      function.setLinkage(kernels.contains(function.getName()) ? GlobalValue::ExternalLinkage
+                                                               : GlobalValue::InternalLinkage);
+  }
+  // Upstream defines the array that stands for dynamic shared memory, which makes it a static one of one byte.
+  for (GlobalVariable &variable : module->globals()) {
+    if (isDynamicSharedMemory(variable)) {
+      variable.setInitializer(nullptr);
+      variable.setLinkage(GlobalValue::ExternalLinkage);
+      variable.setAlignment(std::max(variable.getAlign().valueOrOne(), Align(16)));
+    }
+  }
+  adapt(*module);
+
+  std::string faults;
+  if (raw_string_ostream stream(faults); verifyModule(*module, &stream))
+    return mlir::emitError(compilation.getLocation())
+           << "the module is not valid LLVM IR for " << compilation.target.getName() << ": " << faults;
+  for (KernelInfo &kernel : compilation.kernels) {
+    const Function &function = *module->getFunction(kernel.manifest.symbol());
+    if (failed(describeParameters(function, kernel)) || failed(checkSharedMemory(function, kernel, compilation.target)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult LlvmUnit::reportUndefined(const GlobalValue &symbol) {
+  mlir::Location location = compilation.getLocation();
+  mlir::gpu::GPUModuleOp kernels = getKernelModule(compilation);
+  auto uses = mlir::SymbolTable::getSymbolUses(mlir::StringAttr::get(kernels.getContext(), symbol.getName()),
+                                               &kernels.getBodyRegion());
+  if (uses && !uses->empty())
+    location = uses->begin()->getUser()->getLoc();
+  if (symbol.getName() == "malloc" || symbol.getName() == "free")
+    return mlir::emitError(location) << "kernels for " << compilation.target.getName() << " have no heap; use "
+                                     << "memref.alloca, workgroup memory, or a buffer that is passed in";
+  return mlir::emitError(location) << "'" << symbol.getName() << "' is defined neither in the module nor, with this "
+                                   << "type, in the device library for " << compilation.target.getName();
+}
+
+LogicalResult LlvmUnit::link(const absl::StatusOr<DeviceLibrary> &library, ArrayRef<StringLiteral> prefixes,
+                             const DeviceLibrary::Settings &settings, ArrayRef<StringLiteral> inDriver) {
+  compilation.stages.start("link");
+  if (library.ok())
+    library->linkInto(*module, settings);
+
+  for (GlobalObject &symbol : module->global_objects()) {
+    auto *function = dyn_cast<Function>(&symbol);
+    if (function && !function->isDeclaration() && compilation.options.ftz())
+      function->addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+    StringRef name = symbol.getName();
+    if (!symbol.isDeclaration() || symbol.use_empty() || is_contained(inDriver, name) ||
+        (function ? function->getIntrinsicID() != Intrinsic::not_intrinsic
+                  : isDynamicSharedMemory(cast<GlobalVariable>(symbol))))
+      continue;
+    if (!library.ok() && any_of(prefixes, [&](StringRef prefix) { return name.starts_with(prefix); }))
+      return reportUnavailable(compilation.getLocation(), library.status(), compilation.result);
+    return reportUndefined(symbol);
+  }
+  return success();
+}
+
+void LlvmUnit::optimize(function_ref<void(Module &)> adapt) {
+  compilation.stages.start("optimize");
+  const OptimizationLevel levels[] = {OptimizationLevel::O0, OptimizationLevel::O1, OptimizationLevel::O2,
+                                      OptimizationLevel::O3};
+  PipelineTuningOptions tuning;
+  // Threads are the vector lanes of a GPU. Neighbouring scalars are still packed.
+  tuning.LoopVectorization = false;
+  tuning.LoopInterleaving = false;
+  tuning.SLPVectorization = true;
+  PassBuilder builder(machine.get(), tuning);
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager cycles;
+  ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(cycles);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, cycles, modules);
+  builder.buildPerModuleDefaultPipeline(levels[compilation.options.opt_level()]).run(*module, modules);
+  adapt(*module);
+
+  for (KernelInfo &kernel : compilation.kernels)
+    describeSharedMemory(*module->getFunction(kernel.manifest.symbol()), kernel);
+  if (v1::Artifact *text = compilation.findArtifact(v1::ARTIFACT_KIND_LLVM)) {
+    text->set_extension("ll");
+    raw_string_ostream(*text->mutable_data()) << *module;
+  }
+}
+
+FailureOr<std::string> LlvmUnit::generate(CodeGenFileType type, bool last) {
+  compilation.stages.start(type == CodeGenFileType::AssemblyFile ? "generate-assembly" : "generate-object");
+  std::unique_ptr<Module> copy = last ? nullptr : CloneModule(*module);
+  SmallString<0> output;
+  raw_svector_ostream stream(output);
+  legacy::PassManager passes;
+  passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+  if (machine->addPassesToEmitFile(passes, stream, /*DwoOut=*/nullptr, type))
+    return mlir::emitError(compilation.getLocation(), "this LLVM cannot generate code for the target");
+  passes.run(last ? *module : *copy);
+  if (errors)
+    return failure();
+  return std::string(output);
+}
+
+} // namespace kiln

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "pipeline/backend/Backend.h"
+#include "pipeline/backend/llvm/DeviceLibrary.h"
+
+#include <llvm/Target/TargetMachine.h>
+
+namespace kiln {
+
+/// One job's kernels as LLVM IR, with the stages that all LLVM backends share. Each method is one stage. While it
+/// lives, LLVM's diagnostics in its context become the job's.
+class LlvmUnit {
+public:
+  /// `features` are in LLVM's form, such as `+ptx80`. The backend for `triple` must be registered.
+  LlvmUnit(Compilation &compilation, llvm::LLVMContext &context, const llvm::Triple &triple, llvm::StringRef features);
+  ~LlvmUnit();
+
+  /// Translates the lowered module, describes the kernels' parameters and checks their shared memory. `adapt` may mend
+  /// the IR before it is verified.
+  mlir::LogicalResult translate(llvm::function_ref<void(llvm::Module &)> adapt);
+
+  /// Links what the module calls of `library`, whose functions start with one of `prefixes`. Fails if anything else
+  /// stays undefined, but for what the driver has.
+  mlir::LogicalResult link(const absl::StatusOr<DeviceLibrary> &library, llvm::ArrayRef<llvm::StringLiteral> prefixes,
+                           const DeviceLibrary::Settings &settings, llvm::ArrayRef<llvm::StringLiteral> inDriver);
+
+  /// Optimises, lets `adapt` work around faults of the code generator, and fills the LLVM artifact.
+  void optimize(llvm::function_ref<void(llvm::Module &)> adapt);
+
+  /// Assembly or an object. Code generation changes the IR, so unless this is the `last` use it works on a copy.
+  mlir::FailureOr<std::string> generate(llvm::CodeGenFileType type, bool last);
+
+  llvm::Module &getModule() { return *module; }
+
+private:
+  void report(const llvm::DiagnosticInfo &diagnostic);
+  mlir::LogicalResult reportUndefined(const llvm::GlobalValue &symbol);
+
+  Compilation &compilation;
+  llvm::LLVMContext &context;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<llvm::Module> module;
+  bool errors = false;
+};
+
+} // namespace kiln

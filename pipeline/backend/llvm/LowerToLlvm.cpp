@@ -1,0 +1,173 @@
+#include "pipeline/backend/llvm/LowerToLlvm.h"
+
+#include "pipeline/kernel/Kernels.h"
+
+#include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
+#include <mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h>
+#include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
+#include <mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h>
+#include <mlir/Conversion/IndexToLLVM/IndexToLLVM.h>
+#include <mlir/Conversion/LLVMCommon/Pattern.h>
+#include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
+#include <mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h>
+#include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
+#include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
+#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Transforms/DialectConversion.h>
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+/// LLVM gives these exactly, for every type and without a library, so the library's patterns for them are dropped.
+constexpr StringLiteral kExactOps[] = {
+    "arith.maxnumf", "arith.minnumf", "math.absf",  "math.absi",  "math.ceil",      "math.copysign", "math.floor",
+    "math.fma",      "math.isfinite", "math.isinf", "math.isnan", "math.roundeven", "math.sqrt",     "math.trunc",
+};
+
+/// A loop around a compare-and-swap. Upstream's handles integers only, and such a swap takes no floats.
+struct LowerGenericAtomic : ConvertOpToLLVMPattern<memref::GenericAtomicRMWOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult matchAndRewrite(memref::GenericAtomicRMWOp op, OpAdaptor adaptor,
+                                ConversionPatternRewriter &rewriter) const override {
+    Type type = op.getResult().getType();
+    if (!isa<FloatType>(type) || getTypeConverter()->convertType(type) != type)
+      return failure();
+    Location location = op.getLoc();
+    Type bits = rewriter.getIntegerType(type.getIntOrFloatBitWidth());
+    Value address =
+        getStridedElementPtr(rewriter, location, op.getMemref().getType(), adaptor.getMemref(), adaptor.getIndices());
+    Value first = LLVM::LoadOp::create(rewriter, location, bits, address);
+    Block *before = rewriter.getInsertionBlock();
+    Block *after = rewriter.splitBlock(before, op->getIterator());
+    Block *attempt = rewriter.createBlock(after, bits, location);
+
+    Value old = LLVM::BitcastOp::create(rewriter, location, type, attempt->getArgument(0));
+    IRMapping mapping;
+    mapping.map(op.getCurrentValue(), old);
+    for (Operation &inner : op.getBody()->without_terminator())
+      rewriter.clone(inner, mapping);
+    Value updated = mapping.lookupOrDefault(op.getBody()->getTerminator()->getOperand(0));
+    Value swap = LLVM::AtomicCmpXchgOp::create(rewriter, location, address, attempt->getArgument(0),
+                                               LLVM::BitcastOp::create(rewriter, location, bits, updated),
+                                               LLVM::AtomicOrdering::acq_rel, LLVM::AtomicOrdering::monotonic);
+    Value seen = LLVM::ExtractValueOp::create(rewriter, location, swap, 0);
+    Value swapped = LLVM::ExtractValueOp::create(rewriter, location, swap, 1);
+    LLVM::CondBrOp::create(rewriter, location, swapped, after, ValueRange(), attempt, seen);
+
+    rewriter.setInsertionPointToEnd(before);
+    LLVM::BrOp::create(rewriter, location, first, attempt);
+    rewriter.replaceOp(op, old);
+    return success();
+  }
+};
+
+} // namespace
+
+llvm::StringSet<> findDialects(Operation *op) {
+  DenseSet<Dialect *> dialects;
+  op->walk([&](Operation *inner) { dialects.insert(inner->getDialect()); });
+  llvm::StringSet<> names;
+  for (Dialect *dialect : dialects)
+    names.insert(dialect->getNamespace());
+  return names;
+}
+
+LogicalResult LlvmLowering::convert(gpu::GPUModuleOp module) const {
+  MLIRContext *context = module.getContext();
+  std::string layout = getTriple().computeDataLayout();
+  module->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(), StringAttr::get(context, layout));
+  module->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(), StringAttr::get(context, getTriple().str()));
+
+  // Only kernels take bare pointers. What they call keeps descriptors, and so can take any memref.
+  LowerToLLVMOptions options(context);
+  options.dataLayout = llvm::DataLayout(layout);
+  LLVMTypeConverter converter(context, options);
+  options.useBarePtrCallConv = barePointers;
+  LLVMTypeConverter kernelConverter(context, options);
+  configure(converter);
+  configure(kernelConverter);
+  if (barePointers)
+    for (FunctionOpInterface kernel : getKernels(module))
+      if (isa<func::FuncOp>(kernel))
+        kernel->setAttr("llvm.bareptr", UnitAttr::get(context));
+
+  RewritePatternSet patterns(context);
+  addPatterns(kernelConverter, patterns);
+  llvm::erase_if(patterns.getNativePatterns(), [](const std::unique_ptr<RewritePattern> &pattern) {
+    return pattern->getRootKind() && llvm::is_contained(kExactOps, pattern->getRootKind()->getStringRef());
+  });
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  index::populateIndexToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateComplexToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  patterns.add<LowerGenericAtomic>(converter, /*benefit=*/2);
+  // Last in line, behind the device library.
+  populateMathToLLVMConversionPatterns(converter, patterns, /*approximateLog1p=*/false, /*benefit=*/0);
+
+  ConversionTarget legal(*context);
+  legal.addLegalDialect<LLVM::LLVMDialect>();
+  legal.addLegalDialect(getDialect());
+  legal.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
+  if (failed(applyPartialConversion(module, legal, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+LogicalResult LlvmLowering::checkNothingIsLeft(gpu::GPUModuleOp module) const {
+  // A cast stands beside every op that is left, and means something only if it is all that is.
+  Operation *left = nullptr;
+  module.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<LLVM::LLVMDialect>(op->getDialect()) || op->getDialect()->getNamespace() == getDialect())
+      return WalkResult::advance();
+    bool isCast = isa<UnrealizedConversionCastOp>(op);
+    if (!left || !isCast)
+      left = op;
+    return isCast ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  if (!left)
+    return verify(module);
+
+  InFlightDiagnostic error = left->emitError() << "'" << left->getName() << "'";
+  if (auto function = dyn_cast<FunctionOpInterface>(left))
+    error << " of type " << function.getFunctionType();
+  else if (left->getNumOperands() + left->getNumResults() > 0)
+    error << " of type " << FunctionType::get(left->getContext(), left->getOperandTypes(), left->getResultTypes());
+  return error << " cannot be compiled for " << target.getName();
+}
+
+LogicalResult LlvmLowering::run(ModuleOp module, function_ref<LogicalResult(OpPassManager &)> runPasses) {
+  llvm::StringSet<> dialects = findDialects(module);
+  OpPassManager early(ModuleOp::getOperationName());
+  OpPassManager &earlyInKernels = early.nest<gpu::GPUModuleOp>();
+  addEarlyPasses(earlyInKernels, dialects);
+  earlyInKernels.addPass(createSCFToControlFlowPass());
+  if (failed(runPasses(early)))
+    return failure();
+
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    if (failed(convert(kernels)) || failed(checkNothingIsLeft(kernels)))
+      return failure();
+    for (FunctionOpInterface kernel : getKernels(kernels))
+      markKernel(cast<LLVM::LLVMFuncOp>(kernel.getOperation()));
+  }
+
+  OpPassManager late(ModuleOp::getOperationName());
+  addLatePasses(late.nest<gpu::GPUModuleOp>(), dialects);
+  return runPasses(late);
+}
+
+} // namespace kiln

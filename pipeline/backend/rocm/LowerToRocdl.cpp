@@ -1,0 +1,76 @@
+#include "pipeline/backend/Passes.h"
+#include "pipeline/backend/llvm/LowerToLlvm.h"
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/kernel/Kernels.h"
+
+#include <mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h>
+#include <mlir/Conversion/ArithToAMDGPU/ArithToAMDGPU.h>
+#include <mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h>
+#include <mlir/Dialect/AMDGPU/Transforms/Passes.h>
+#include <mlir/Dialect/AMDGPU/Utils/Chipset.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_LOWERTOROCDL
+#include "pipeline/backend/Passes.h.inc"
+
+namespace {
+
+class RocdlLowering : public LlvmLowering {
+public:
+  using LlvmLowering::LlvmLowering;
+
+private:
+  llvm::Triple getTriple() const override { return llvm::Triple("amdgcn-amd-amdhsa"); }
+  StringRef getDialect() const override { return "rocdl"; }
+
+  void addEarlyPasses(OpPassManager &passes, const llvm::StringSet<> &dialects) const override {
+    std::string chip(target.getChip().name);
+    // The conversions from and to 8-bit floats, on the chips that have them.
+    passes.addPass(createArithToAMDGPUConversionPass({.chipset = chip}));
+    if (dialects.contains("amdgpu"))
+      passes.addPass(amdgpu::createAmdgpuEmulateAtomicsPass({.chipset = chip}));
+  }
+
+  void configure(LLVMTypeConverter &converter) const override {
+    amdgpu::populateCommonGPUTypeAndAttributeConversions(converter);
+    populateAMDGPUTypeAndAttributeConversions(converter);
+  }
+
+  void addPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns) const override {
+    amdgpu::Chipset chipset = *amdgpu::Chipset::parse(target.getChip().name);
+    populateAMDGPUToROCDLConversionPatterns(converter, patterns, chipset);
+    populateGpuToROCDLConversionPatterns(converter, patterns, gpu::amd::Runtime::HIP, chipset);
+  }
+
+  void markKernel(LLVM::LLVMFuncOp kernel) const override {
+    Builder builder(kernel);
+    kernel.setCConv(LLVM::CConv::C);
+    kernel->removeAttr("nvvm.kernel");
+    kernel->setAttr("rocdl.kernel", builder.getUnitAttr());
+    // Left alone, upstream would build the kernel for blocks of at most 256 threads.
+    if (std::optional<Extent> block = getDeclaredSize(kernel, Level::Block))
+      kernel->setAttr("rocdl.reqd_work_group_size", builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*block)));
+    else if (!kernel->hasAttr("rocdl.flat_work_group_size") && !kernel->hasAttr("rocdl.max_flat_work_group_size"))
+      kernel->setAttr("rocdl.max_flat_work_group_size",
+                      builder.getI32IntegerAttr(target.getChip().getLaunchLimits().threadsPerBlock));
+  }
+};
+
+struct LowerToRocdlPass : impl::LowerToRocdlBase<LowerToRocdlPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Target> target = findTarget(getOperation());
+    if (succeeded(target) && target->getFamily() != Family::Rocm)
+      target = getOperation().emitError("this pass needs an AMD target");
+    auto runPasses = [&](OpPassManager &passes) { return runPipeline(passes, getOperation()); };
+    if (failed(target) || failed(RocdlLowering(*target, barePointers).run(getOperation(), runPasses)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln

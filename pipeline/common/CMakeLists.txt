@@ -1,0 +1,7 @@
+kiln_mlir_library(kiln_common
+  CodeBuilder.cpp
+  Diagnostics.cpp
+  Locations.cpp
+  ModuleTarget.cpp
+  StageLog.cpp
+  PUBLIC kiln_proto kiln_target)

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/IR/Builders.h>
+
+namespace kiln {
+
+/// A builder for generated integer arithmetic and control flow, short enough to read as a formula. It folds as it goes.
+class CodeBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  using Value = mlir::Value;
+  using Predicate = mlir::arith::CmpIPredicate;
+
+  /// Builds in front of `op`, with its location.
+  explicit CodeBuilder(mlir::Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  /// An integer or index constant, truncated to `type`.
+  Value constant(mlir::Type type, int64_t value);
+  Value i32(int64_t value) { return constant(getI32Type(), value); }
+  Value index(int64_t value) { return constant(getIndexType(), value); }
+
+  /// The right operand of an operation: a value, or a number that takes the left one's type.
+  struct Operand {
+    Operand(Value value) : value(value) {}
+    template <std::integral Number>
+    Operand(Number number) : number(static_cast<int64_t>(number)) {}
+    Value value;
+    int64_t number = 0;
+  };
+
+  Value add(Value a, Operand b);
+  Value sub(Value a, Operand b);
+  Value mul(Value a, Operand b);
+  Value divU(Value a, Operand b);
+  Value remU(Value a, Operand b);
+  Value minU(Value a, Operand b);
+  Value bitAnd(Value a, Operand b);
+  Value bitOr(Value a, Operand b);
+  Value bitXor(Value a, Operand b);
+  Value shiftLeft(Value a, Operand b);
+  Value shiftRight(Value a, Operand b);
+  Value compare(Predicate predicate, Value a, Operand b);
+  Value equal(Value a, Operand b) { return compare(Predicate::eq, a, b); }
+  Value lessU(Value a, Operand b) { return compare(Predicate::ult, a, b); }
+  Value select(Value condition, Value a, Value b);
+
+  /// Converts between integer and index types, as an unsigned number.
+  Value resize(Value value, mlir::Type type);
+  /// The same bits as another scalar type of the same width.
+  Value bitcast(Value value, mlir::Type type);
+
+  /// An `scf.if`, or just one side if the condition is constant. Both sides must give `type`.
+  Value ifElse(Value condition, mlir::Type type, llvm::function_ref<Value()> thenSide,
+               llvm::function_ref<Value()> elseSide);
+  void ifThen(Value condition, llvm::function_ref<void()> body);
+
+  /// An `scf.for` with step 1 that carries one value.
+  Value fold(Value begin, Value end, Value initial, llvm::function_ref<Value(Value index, Value carried)> body);
+
+private:
+  template <typename Op>
+  Value binary(Value a, Operand b);
+};
+
+} // namespace kiln

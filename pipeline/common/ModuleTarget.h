@@ -1,0 +1,18 @@
+/// A module records what it is being compiled for, so that its text after any stage is all that `kiln-opt` needs.
+#pragma once
+
+#include "pipeline/target/Target.h"
+
+#include <mlir/IR/BuiltinOps.h>
+
+namespace kiln {
+
+/// Attributes with this prefix are Kiln's notes to itself. Admission refuses them in a submitted module.
+inline constexpr llvm::StringLiteral kOwnAttributePrefix = "kiln.";
+
+void setTarget(mlir::ModuleOp module, const Target &target);
+
+/// The target of the nearest module at or around `op` that has one. Reports an error if there is none.
+mlir::FailureOr<Target> findTarget(mlir::Operation *op);
+
+} // namespace kiln

@@ -1,0 +1,96 @@
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/input/OwnTargets.h"
+#include "pipeline/input/Passes.h"
+#include "pipeline/input/Reader.h"
+
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/IR/AttrTypeSubElements.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_ADMIT
+#include "pipeline/input/Passes.h.inc"
+
+namespace {
+
+/// The attributes that hold assembly: of `llvm.inline_asm`, of `nvvm.inline_ptx`, and of a module.
+constexpr StringLiteral kAssemblyAttributes[] = {"asm_string", "ptxCode", "llvm.module_asm"};
+constexpr StringLiteral kFileDirectives[] = {".incbin", ".include", "#include"};
+
+/// Attributes that tell a linker to look for files.
+constexpr StringLiteral kLinkerAttributes[] = {"llvm.dependent_libraries"};
+
+/// What `directive` would be in `assembly`: any letter case, and not part of a longer word.
+bool hasDirective(StringRef assembly, StringRef directive) {
+  for (size_t at = 0; (at = assembly.find_insensitive(directive, at)) != StringRef::npos; at += directive.size())
+    if (StringRef rest = assembly.drop_front(at + directive.size());
+        rest.empty() || (!llvm::isAlnum(rest.front()) && rest.front() != '_'))
+      return true;
+  return false;
+}
+
+LogicalResult admitAssembly(Operation *op, Attribute assembly) {
+  WalkResult walked = assembly.walk([&](StringAttr text) {
+    for (StringRef directive : kFileDirectives)
+      if (hasDirective(text, directive))
+        return WalkResult(op->emitError()
+                          << "assembly may not read files with '" << directive << "': put the contents in the module");
+    return WalkResult::advance();
+  });
+  return failure(walked.wasInterrupted());
+}
+
+LogicalResult admitAttribute(Operation *op, NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name.starts_with(kOwnAttributePrefix))
+    return op->emitError() << "the attribute '" << name << "' is reserved for Kiln's own use";
+  if (llvm::is_contained(kLinkerAttributes, name))
+    return op->emitError() << "a module may not link files with '" << name << "': put their code in the module";
+  if (llvm::is_contained(kAssemblyAttributes, name))
+    return admitAssembly(op, attribute.getValue());
+  if (auto targets = dyn_cast<ArrayAttr>(attribute.getValue()); targets && isa<gpu::GPUModuleOp>(op))
+    for (Attribute target : targets)
+      if (failed(admitTargetAttribute(op, target)))
+        return failure();
+  return success();
+}
+
+LogicalResult admitOp(Operation *op) {
+  if (!op->isRegistered())
+    return emitUnknownOp(op->getLoc(), op->getName().getStringRef());
+  if (isa<LLVM::LinkerOptionsOp>(op))
+    return op->emitError("a module may not pass options to the linker, since they can name files to link");
+  if (isa<gpu::BinaryOp>(op))
+    return op->emitError("a gpu.binary is already compiled: send the gpu.module that it was made from");
+  if (isa<gpu::GPUModuleOp, gpu::LaunchOp, gpu::LaunchFuncOp>(op) && op->getParentOfType<ModuleOp>()->getParentOp())
+    return op->emitError("GPU code must be in the outermost module: send each nested module on its own");
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    if (failed(admitAttribute(op, attribute)))
+      return failure();
+  return success();
+}
+
+struct AdmitPass : impl::AdmitBase<AdmitPass> {
+  void runOnOperation() override {
+    if (failed(admit(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+LogicalResult admit(ModuleOp module) {
+  bool refused = false;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (succeeded(admitOp(op)))
+      return WalkResult::advance();
+    refused = true;
+    return WalkResult::skip();
+  });
+  return failure(refused);
+}
+
+} // namespace kiln

@@ -1,0 +1,25 @@
+include "mlir/Pass/PassBase.td"
+
+def Admit : Pass<"kiln-admit", "mlir::ModuleOp"> {
+  let summary = "Refuse what Kiln does not compile, and whatever names a file or a program";
+  let description = [{
+    Changes nothing. The sandbox would stop a file access anyway; this pass gives the error a cause and a place.
+
+    ```mlir
+    gpu.module @m [#nvvm.target<link = ["helpers.bc"]>] { ... }
+    // error: a target may not link files
+    ```
+  }];
+}
+
+def SetTarget : Pass<"kiln-set-target", "mlir::ModuleOp"> {
+  let summary = "Record the target on the module, for the passes that follow";
+  let description = [{
+    ```mlir
+    module { ... }
+    // becomes
+    module attributes {kiln.target = "sm_90"} { ... }
+    ```
+  }];
+  let options = [Option<"target", "target", "std::string", [{""}], "A target's name, such as sm_90">];
+}

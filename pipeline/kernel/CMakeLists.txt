@@ -1,0 +1,25 @@
+kiln_mlir_library(kiln_kernel
+  CheckKernelOps.cpp
+  CheckLaunches.cpp
+  CudaOps.cpp
+  Describe.cpp
+  DeviceOps.cpp
+  ExpandIds.cpp
+  ExpandMath.cpp
+  ExpandMemoryOps.cpp
+  ExpandStructuredOps.cpp
+  Fold.cpp
+  Kernels.cpp
+  LowerAsserts.cpp
+  LowerReductions.cpp
+  LowerShuffles.cpp
+  MergeKernelModules.cpp
+  NormalizePrintf.cpp
+  OutlineKernels.cpp
+  Pipelines.cpp
+  RocmOps.cpp
+  SetFastMath.cpp
+  Uniformity.cpp
+  WrittenArguments.cpp
+  PASSES Kernel
+  PUBLIC kiln_common)

@@ -1,0 +1,24 @@
+#include "pipeline/kernel/Passes.h"
+
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_FOLD
+#include "pipeline/kernel/Passes.h.inc"
+
+namespace {
+
+struct FoldPass : impl::FoldBase<FoldPass> {
+  void runOnOperation() override {
+    GreedyRewriteConfig config;
+    config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal);
+    // Not reaching a fixed point leaves valid code.
+    (void)applyPatternsGreedily(getOperation(), FrozenRewritePatternSet(), config);
+  }
+};
+
+} // namespace
+} // namespace kiln

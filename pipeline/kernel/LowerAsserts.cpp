@@ -1,0 +1,90 @@
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/kernel/DeviceOps.h"
+#include "pipeline/kernel/Kernels.h"
+#include "pipeline/kernel/Passes.h"
+
+#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_LOWERASSERTS
+#include "pipeline/kernel/Passes.h.inc"
+
+namespace {
+
+/// The status of the function around `op`.
+Value getStatus(Operation *op) {
+  auto function = op->getParentOfType<FunctionOpInterface>();
+  return function.getArgument(function.getArgumentTypes().size() - 1);
+}
+
+/// Gives the status to each function that asserts, and through each caller of one.
+LogicalResult passStatus(gpu::GPUModuleOp module, ArrayRef<cf::AssertOp> asserts) {
+  SymbolTableCollection symbols;
+  SymbolUserMap users(symbols, module);
+  SetVector<FunctionOpInterface> functions;
+  for (cf::AssertOp op : asserts) {
+    auto function = op->getParentOfType<FunctionOpInterface>();
+    if (!function)
+      return op.emitError("an assert must be inside a function");
+    functions.insert(function);
+  }
+
+  SmallVector<CallOpInterface> calls;
+  for (size_t next = 0; next < functions.size(); ++next) {
+    FunctionOpInterface function = functions[next];
+    if (failed(function.insertArgument(function.getArgumentTypes().size(),
+                                       LLVM::LLVMPointerType::get(module.getContext()),
+                                       /*argAttrs=*/nullptr, function.getLoc())))
+      return function.emitError("cannot pass the status of an assert to this function");
+    for (Operation *user : users.getUsers(function)) {
+      auto call = dyn_cast<CallOpInterface>(user);
+      if (!call || !call->getParentOfType<FunctionOpInterface>())
+        return user->emitError() << "'" << function.getName() << "' has an assert, so it can only be called directly";
+      calls.push_back(call);
+      functions.insert(call->getParentOfType<FunctionOpInterface>());
+    }
+  }
+  for (CallOpInterface call : calls)
+    call.getArgOperandsMutable().append(getStatus(call));
+  return success();
+}
+
+void lowerAssert(cf::AssertOp op, uint32_t number, const DeviceOps &device) {
+  CodeBuilder b(op);
+  b.ifThen(b.bitXor(op.getArg(), 1), [&] {
+    Value status = getStatus(op);
+    Value null = LLVM::ZeroOp::create(b, status.getType());
+    b.ifThen(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, status, null), [&] { LLVM::Trap::create(b); });
+    // Other threads may store another number at the same time. Any of them is a true answer.
+    LLVM::StoreOp::create(b, b.i32(number), status, /*alignment=*/4, /*isVolatile=*/true);
+    device.endThread(b);
+  });
+  op.erase();
+}
+
+struct LowerAssertsPass : impl::LowerAssertsBase<LowerAssertsPass> {
+  void runOnOperation() override {
+    FailureOr<Target> target = findTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
+    std::unique_ptr<DeviceOps> device = DeviceOps::create(*target);
+    for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
+      SmallVector<cf::AssertOp> asserts;
+      module.walk([&](cf::AssertOp op) { asserts.push_back(op); });
+      if (asserts.empty())
+        continue;
+      if (failed(passStatus(module, asserts)))
+        return signalPassFailure();
+      DenseMap<StringAttr, uint32_t> numbers = numberAsserts(module);
+      for (cf::AssertOp op : asserts)
+        lowerAssert(op, numbers.at(op.getMsgAttr()), *device);
+    }
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,170 @@
+include "mlir/Pass/PassBase.td"
+
+def Fold : Pass<"kiln-fold", "mlir::ModuleOp"> {
+  let summary = "Fold constants and erase dead ops";
+  let description = [{
+    The part of canonicalisation that Kiln needs, without the cost of collecting every dialect's patterns.
+
+    ```mlir
+    %n = arith.muli %c16, %c8 : index
+    // becomes
+    %n = arith.constant 128 : index
+    ```
+  }];
+}
+
+def OutlineKernels : Pass<"kiln-outline-kernels", "mlir::ModuleOp"> {
+  let summary = "Turn each gpu.launch into a kernel and a gpu.launch_func";
+  let description = [{
+    Constants, views and index arithmetic that depend only on the host function's arguments are repeated inside the
+    kernel, so that its parameters are those arguments, in their order. Constant sizes become known sizes.
+
+    ```mlir
+    %n = memref.dim %x, %c0
+    gpu.launch ... { use(%n, %x) }
+    // becomes
+    gpu.launch_func @kernels::@f_kernel ... args(%x)
+    ```
+  }];
+}
+
+def MergeKernelModules : Pass<"kiln-merge-kernel-modules", "mlir::ModuleOp"> {
+  let summary = "Merge all gpu.modules into the first, with symbols that every target accepts";
+  let description = [{
+    A target gets one binary. A kernel keeps its first name and module as attributes, for the manifest.
+
+    ```mlir
+    gpu.module @a { gpu.func @add.1 }
+    gpu.module @b { gpu.func @add.1 }
+    // becomes
+    gpu.module @a { gpu.func @add_1  gpu.func @add_1_2 }
+    ```
+  }];
+}
+
+def CheckLaunches : Pass<"kiln-check-launches", "mlir::ModuleOp"> {
+  let summary = "Hold constant block, cluster, grid and dynamic shared sizes to the target's limits";
+  let description = [{
+    ```mlir
+    gpu.launch_func @m::@k blocks in (%c1, %c1, %c1) threads in (%c48, %c48, %c1)
+    // error: a block of 48 x 48 = 2304 threads exceeds sm_90's limit of 1024
+    ```
+  }];
+}
+
+def CheckKernelOps : Pass<"kiln-check-kernel-ops", "mlir::ModuleOp"> {
+  let summary = "Refuse ops and kernel arguments that the target does not have";
+  let description = [{
+    ```mlir
+    %id = nvvm.read.ptx.sreg.tid.x : i32
+    // error: 'nvvm.read.ptx.sreg.tid.x' is for NVIDIA chips, and cannot be compiled for gfx942
+    ```
+  }];
+}
+
+def LowerAsserts : Pass<"kiln-lower-asserts", "mlir::ModuleOp"> {
+  let summary = "Report failed asserts through a status word";
+  let description = [{
+    The drivers' own way, a trap, ruins the caller's whole context. Each function that can reach an assert gets the
+    status as its last argument.
+
+    ```mlir
+    cf.assert %ok, "index in range"
+    // becomes
+    scf.if %failed { store 1 to %status; end the thread }
+    ```
+  }];
+}
+
+def NormalizePrintf : Pass<"kiln-normalize-printf", "mlir::ModuleOp"> {
+  let summary = "Make gpu.printf's arguments and format agree, as C's promotions would";
+  let description = [{
+    ```mlir
+    gpu.printf "%d %d", %byte, %long : i8, i64
+    // becomes
+    gpu.printf "%d %lld", %int, %long : i32, i64
+    ```
+  }];
+}
+
+def ExpandMemoryOps : Pass<"kiln-expand-memory-ops", "mlir::ModuleOp"> {
+  let summary = "Rewrite the memory ops that upstream lowers for CPUs only";
+  let description = [{
+    Copies become loops, and workgroup allocations become globals.
+
+    ```mlir
+    %tile = memref.alloc() : memref<64xf32, #gpu.address_space<workgroup>>
+    // becomes
+    %tile = memref.get_global @shared : memref<64xf32, #gpu.address_space<workgroup>>
+    ```
+  }];
+}
+
+def ExpandStructuredOps : Pass<"kiln-expand-structured-ops", "mlir::ModuleOp"> {
+  let summary = "Expand affine ops, views, and vector ops of higher rank";
+  let description = [{
+    ```mlir
+    %v = vector.transfer_read %m[%i, %j], %pad {in_bounds = [true, true]} : memref<8x8xf32>, vector<2x4xf32>
+    // becomes two vector.loads of vector<4xf32>
+    ```
+  }];
+}
+
+def LowerReductions : Pass<"kiln-lower-reductions", "mlir::ModuleOp"> {
+  let summary = "Lower gpu.subgroup_reduce and gpu.all_reduce for the target's subgroup size";
+  let description = [{
+    A full subgroup reduces in a butterfly: `redux` or shuffles on NVIDIA, DPP on AMD. One that is cut short by the
+    block's size or by a branch combines its live lanes in a loop. A block reduces its subgroups' results through
+    workgroup memory. Upstream's patterns assume full subgroups, and for a block 32 lanes.
+
+    ```mlir
+    %sum = gpu.subgroup_reduce add %x cluster(size = 2) : (f32) -> f32
+    // becomes
+    %other = nvvm.shfl.sync bfly %all, %x, %c1, %c31
+    %sum = arith.addf %x, %other
+    ```
+  }];
+}
+
+def LowerShuffles : Pass<"kiln-lower-shuffles", "mlir::ModuleOp"> {
+  let summary = "Lower gpu.shuffle, gpu.rotate and gpu.subgroup_broadcast of any type to moves of 32 bits";
+  let description = [{
+    ```mlir
+    %y, %valid = gpu.shuffle xor %x, %c1, %c32 : f64
+    // becomes two nvvm.shfl.sync of i32
+    ```
+  }];
+}
+
+def ExpandIds : Pass<"kiln-expand-ids", "mlir::ModuleOp"> {
+  let summary = "Compute global and subgroup ids from thread ids, and make known sizes constants";
+  let description = [{
+    ```mlir
+    %i = gpu.global_id x
+    // becomes
+    %i = block_id.x * 128 + thread_id.x
+    ```
+  }];
+}
+
+def ExpandMath : Pass<"kiln-expand-math", "mlir::ModuleOp"> {
+  let summary = "Rewrite the math ops and types that the device libraries lack";
+  let description = [{
+    ```mlir
+    %y = math.exp %x : bf16
+    // becomes
+    %y = truncf(math.exp(extf(%x) : f32))
+    ```
+  }];
+}
+
+def SetFastMath : Pass<"kiln-set-fast-math", "mlir::ModuleOp"> {
+  let summary = "Give every floating-point op all fast-math flags";
+  let description = [{
+    ```mlir
+    %y = arith.divf %a, %b : f32
+    // becomes
+    %y = arith.divf %a, %b fastmath<fast> : f32
+    ```
+  }];
+}

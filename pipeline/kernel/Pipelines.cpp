@@ -1,0 +1,40 @@
+#include "pipeline/kernel/Passes.h"
+
+#include <mlir/Conversion/ComplexToStandard/ComplexToStandard.h>
+#include <mlir/Pass/PassManager.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+void addOutlinePasses(OpPassManager &passes) {
+  // A launch size counts as known only if it is a constant by now.
+  passes.addPass(createFold());
+  passes.addPass(createOutlineKernels());
+  passes.addPass(createMergeKernelModules());
+}
+
+void addCheckPasses(OpPassManager &passes) {
+  passes.addPass(createCheckLaunches());
+  passes.addPass(createCheckKernelOps());
+}
+
+void addRewritePasses(OpPassManager &passes, bool fastMath) {
+  // First, before folding can remove an assert that the manifest has counted.
+  passes.addPass(createLowerAsserts());
+  passes.addPass(createNormalizePrintf());
+  passes.addPass(createExpandMemoryOps());
+  // Reductions ask which branches and loops all lanes share, which is known for scf but not for affine.
+  passes.addPass(createExpandStructuredOps());
+  passes.addPass(createLowerReductions());
+  passes.addPass(createLowerShuffles());
+  // After the two above, which ask for subgroup ids and sizes.
+  passes.addPass(createExpandIds());
+  // Complex arithmetic turns into math ops.
+  passes.addPass(createConvertComplexToStandardPass());
+  passes.addPass(createExpandMath());
+  if (fastMath)
+    passes.addPass(createSetFastMath());
+}
+
+} // namespace kiln

@@ -1,0 +1,30 @@
+/// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`.
+#include "pipeline/backend/Passes.h"
+#include "pipeline/input/Dialects.h"
+#include "pipeline/input/Passes.h"
+#include "pipeline/kernel/Passes.h"
+
+#include <mlir/IR/BuiltinDialect.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Pass/PassRegistry.h>
+#include <mlir/Tools/mlir-opt/MlirOptMain.h>
+#include <mlir/Transforms/Passes.h>
+
+int main(int argc, char **argv) {
+  mlir::registerCanonicalizerPass();
+  mlir::registerCSEPass();
+  kiln::registerInputPasses();
+  kiln::registerKernelPasses();
+  kiln::registerBackendPasses();
+  mlir::PassPipelineRegistration<>("kiln-outline", "The stage 'outline'", kiln::addOutlinePasses);
+  mlir::PassPipelineRegistration<>("kiln-check", "The stage 'check'", kiln::addCheckPasses);
+  mlir::PassPipelineRegistration<>("kiln-rewrite", "The stage 'rewrite'", [](mlir::OpPassManager &passes) {
+    kiln::addRewritePasses(passes, /*fastMath=*/false);
+  });
+
+  mlir::DialectRegistry registry = kiln::getDialects();
+  // The passes count on every dialect being loaded, as it is in a worker.
+  registry.addExtension(
+      +[](mlir::MLIRContext *context, mlir::BuiltinDialect *) { context->loadAllAvailableDialects(); });
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Kiln's passes\n", registry));
+}
