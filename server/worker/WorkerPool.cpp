@@ -82,8 +82,8 @@ absl::StatusOr<WorkerSockets> WorkerPool::takeWorker() {
   while (!spares.empty()) {
     WorkerSockets spare = std::move(spares.front());
     spares.pop_front();
-    // A spare that has died while it waited says nothing about this job.
-    if (!isReadable(spare.lifeline.get()))
+    // A spare is silent unless it has died, which would say nothing about this job.
+    if (!isReadable(spare.job.get()))
       return spare;
   }
   return forkServer->forkWorker(options.limits);

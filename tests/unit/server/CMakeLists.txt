@@ -1,0 +1,16 @@
+kiln_test_program(kiln-scripted-worker
+  ScriptedWorker.cpp
+  PRIVATE kiln_fork_server kiln_worker_protocol)
+
+kiln_unit_test(kiln_server_tests
+  CacheTest.cpp
+  EntryTest.cpp
+  KeyTest.cpp
+  PlanTest.cpp
+  ReplyCheckTest.cpp
+  SandboxTest.cpp
+  SchedulerTest.cpp
+  WorkerPoolTest.cpp
+  PRIVATE kiln_service)
+target_compile_definitions(kiln_server_tests PRIVATE KILN_SCRIPTED_WORKER="$<TARGET_FILE:kiln-scripted-worker>")
+add_dependencies(kiln_server_tests kiln-scripted-worker)
