@@ -3,8 +3,10 @@
 #include "client/Connection.h"
 #include "support/Units.h"
 
+#include <google/protobuf/util/field_mask_util.h>
 #include <grpcpp/client_context.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace kiln {
@@ -24,9 +26,14 @@ std::string getVariable(const char *name) {
 v1::CompileStreamRequest makeStart(const v1::CompileRequest &request) {
   v1::CompileStreamRequest message;
   message.mutable_start()->set_module_bytes(request.module().size());
-  // Copying it whole keeps every field, present and future, at the price of a short-lived copy of the module.
-  v1::CompileRequest &rest = *message.mutable_start()->mutable_request() = request;
-  std::string().swap(*rest.mutable_module());
+  // Every field, present and future, except the module, which is too large to copy.
+  using google::protobuf::util::FieldMaskUtil;
+  google::protobuf::FieldMask fields = FieldMaskUtil::GetFieldMaskForAllFields<v1::CompileRequest>();
+  fields.mutable_paths()->erase(std::ranges::find(fields.paths(), "module"));
+  v1::CompileRequest &rest = *message.mutable_start()->mutable_request();
+  FieldMaskUtil::MergeMessageTo(request, fields, {}, &rest);
+  const google::protobuf::Reflection &reflection = *v1::CompileRequest::GetReflection();
+  reflection.MutableUnknownFields(&rest)->MergeFrom(reflection.GetUnknownFields(request));
   return message;
 }
 

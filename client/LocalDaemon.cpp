@@ -215,7 +215,8 @@ absl::Status LocalDaemon::startProcess() const {
 
   std::vector<std::string> command = {
       program, "--listen", getAddress(), "--cache-dir", cacheDir, "--ready-fd", std::to_string(kExtraDescriptor)};
-  if (!std::getenv("KILN_IDLE_EXIT"))
+  // kilnd takes an empty variable for none, and would never exit.
+  if (absl::NullSafeStringView(std::getenv("KILN_IDLE_EXIT")).empty())
     command.insert(command.end(), {"--idle-exit", kIdleExit});
   // Taken first, so that a build that lands during the start counts as newer than this daemon.
   std::string build = describeBuild();

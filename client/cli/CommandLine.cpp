@@ -67,7 +67,8 @@ void Command::addList(const std::string &names, const std::string &placeholder, 
 }
 
 void Command::addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help) {
-  app->add_option(placeholder, values, help)->option_text("...");
+  // This is only for the help, and takes no word. CLI11 would read a name such as `[a,b]` as a list.
+  app->add_option(placeholder)->description(help)->option_text("...")->expected(0, -1)->allow_extra_args(false);
   operands = &values;
 }
 
@@ -84,12 +85,13 @@ absl::Status Command::checkWords() const {
     return absl::InvalidArgumentError(problem + (hint.empty() ? "; see '" + getFullName() + " --help'" : hint));
   };
 
-  if (std::vector<std::string> unknown = app->remaining(); !unknown.empty()) {
-    const std::string &word = unknown.front();
+  for (const std::string &word : app->remaining()) {
     if (looksLikeOption(word)) {
       std::string option = word.substr(0, word.find('='));
       return refuse("unknown option '" + option + "'", suggestNearest(option, getLongOptions(*app)));
     }
+    if (operands)
+      continue;
     if (names.empty())
       return refuse("unexpected argument '" + word + "'", "");
     return refuse("unknown command '" + word + "'", suggestNearest(word, names));
@@ -124,10 +126,12 @@ ExitStatus Command::run(std::vector<std::string> arguments) {
     auto parsed = std::ranges::find_if(chosen->subcommands, [](const auto &command) { return command->app->parsed(); });
     next = parsed == chosen->subcommands.end() ? nullptr : parsed->get();
   }
-  if (chosen->operands)
+  if (chosen->operands) {
+    *chosen->operands = chosen->app->remaining();
     chosen->operands->insert(chosen->operands->end(), literals.begin(), literals.end());
-  else if (!literals.empty())
+  } else if (!literals.empty()) {
     return reportError(absl::InvalidArgumentError("unexpected argument '" + literals.front() + "'"));
+  }
   if (absl::Status status = chosen->checkWords(); !status.ok())
     return reportError(status);
 

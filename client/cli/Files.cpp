@@ -20,8 +20,8 @@
 namespace kiln {
 namespace {
 
-/// No protobuf message can hold more. It also ends the reading of a device that never does.
-constexpr uint64_t kLargestInput = 2 * kGiB;
+/// No server can be set to take more. It also ends the reading of a device that never does.
+constexpr uint64_t kLargestInput = 1 * kGiB;
 
 /// Everyone may read and write, less what the umask takes.
 constexpr mode_t kNewFileMode = 0666;
@@ -69,9 +69,9 @@ absl::StatusOr<std::string> readFile(const std::string &path) {
     return failure("read", path);
   std::string contents;
   uint64_t size = info.st_size;
-  contents.reserve(size < kLargestInput ? size : 0);
+  contents.reserve(size <= kLargestInput ? size : 0);
   char buffer[64 * kKiB];
-  while (std::max<uint64_t>(size, contents.size()) < kLargestInput) {
+  while (std::max<uint64_t>(size, contents.size()) <= kLargestInput) {
     ssize_t count = ::read(file.get(), buffer, sizeof(buffer));
     if (count == 0)
       return contents;
@@ -80,7 +80,7 @@ absl::StatusOr<std::string> readFile(const std::string &path) {
     else if (!waitToRetry(file.get(), POLLIN))
       return failure("read", path);
   }
-  return failure("read", path, "a module must be smaller than " + formatByteSize(kLargestInput));
+  return failure("read", path, "no server takes a module larger than " + formatByteSize(kLargestInput));
 }
 
 std::optional<FileId> identifyFile(const std::string &path) {

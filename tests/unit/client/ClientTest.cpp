@@ -94,9 +94,14 @@ TEST_F(ClientTest, UnaryAndStreamedCallsSendTheSameRequest) {
   EXPECT_EQ(compileAndGetSource({.onProgress = [](const v1::Progress &) {}}), v1::SOURCE_MEMORY);
 }
 
+TEST_F(ClientTest, StreamedCallDropsNoFieldThatItDoesNotKnow) {
+  v1::CompileRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(/*number=*/99, 1);
+  EXPECT_TRUE(absl::IsInvalidArgument(client->compile(request, {.onProgress = [](const v1::Progress &) {}}).status()));
+}
+
 TEST_F(ClientTest, ModuleAndResponseMayExceedGrpcsUsualLimit) {
   const std::string padding(5 * kMiB, 'x');
-  request.set_module("module attributes {kiln.padding = \"" + padding + "\"} {\n" + request.module() + "}\n");
+  request.set_module("module attributes {test.padding = \"" + padding + "\"} {\n" + request.module() + "}\n");
   request.add_kinds(v1::ARTIFACT_KIND_MLIR);
   v1::CompileResponse response = client->compile(request).value();
   ASSERT_EQ(response.outcome(), v1::OUTCOME_SUCCEEDED);
