@@ -1,11 +1,18 @@
 """Fixtures that run the real programs of build/bin."""
 
+import contextlib
 import os
+import re
+import signal
 import subprocess
 import sysconfig
+import time
 from pathlib import Path
 
+import grpc
 import pytest
+from google.protobuf import descriptor_pool, message_factory
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
@@ -32,8 +39,79 @@ def run_kiln(*arguments, env=None, status=0, program=BIN / "kiln", **options):
     return done
 
 
+def wait_until(condition):
+    """Asks until `condition` gives a true value, and returns that. For states that send no event."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return value
+
+
+def list_children(pid):
+    children = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            children += map(int, (thread / "children").read_text().split())
+    return children
+
+
+def read_process_status(pid):
+    """The kernel's description of a process, or nothing if it is gone."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/status").read_text()
+    return ""
+
+
+class Api:
+    """Kiln's API as any gRPC program sees it. All that it knows of the messages comes from the server's reflection."""
+
+    def __init__(self, address):
+        # The limits on a message's size stay at gRPC's defaults.
+        self.channel = grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+        self.reflection = ProtoReflectionDescriptorDatabase(self.channel)
+        self.pool = descriptor_pool.DescriptorPool(self.reflection)
+
+    def message(self, name):
+        return message_factory.GetMessageClass(self.pool.FindMessageTypeByName(f"kiln.v1.{name}"))
+
+    def call(self, service, method, **fields):
+        request, response = self.message(f"{method}Request"), self.message(f"{method}Response")
+        stub = self.channel.unary_unary(f"/kiln.v1.{service}/{method}", request.SerializeToString, response.FromString)
+        return stub(request(**fields), timeout=PATIENCE)
+
+    def compile(self, module, *targets, **fields):
+        return self.call("CompilerService", "Compile", module=module, targets=targets, **fields)
+
+    def status(self):
+        return self.call("AdminService", "GetStatus")
+
+    def stream(self, *parts):
+        """Starts a CompileStream call that sends one message for each dictionary of fields."""
+        request, response = self.message("CompileStreamRequest"), self.message("CompileStreamResponse")
+        method = "/kiln.v1.CompilerService/CompileStream"
+        stub = self.channel.stream_stream(method, request.SerializeToString, response.FromString)
+        return stub(iter([request(**part) for part in parts]), timeout=PATIENCE)
+
+    def start_compile(self, module, *targets, **fields):
+        """Starts a CompileStream call that sends a module as the specification advises."""
+        start = {"request": {"targets": targets, **fields}, "module_bytes": len(module)}
+        chunks = ({"module_chunk": module[at : at + 2**20]} for at in range(0, len(module), 2**20))
+        return self.stream({"start": start}, *chunks)
+
+    def finish(self, messages):
+        """The CompileResponse in the rest of a stream."""
+        return self.message("CompileResponse").FromString(b"".join(message.response_chunk for message in messages))
+
+
+def get_name(message, field):
+    """The value of an enum field without its prefix: OUT_OF_TIME for OUTCOME_OUT_OF_TIME."""
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+    return values[getattr(message, field)].name.partition("_")[2]
+
+
 class Server:
-    """A running `kilnd`. It has `address`, `cache_dir`, `process`, and `log`, the path of its standard error."""
+    """A running `kilnd`. It has `address`, `api`, `cache_dir`, `process`, and `log`, the path of its standard error."""
 
     def __init__(self, folder, flags=(), env=None, listen="127.0.0.1:0", cache_dir=None, program=BIN / "kilnd"):
         self.cache_dir = cache_dir or folder / "cache"
@@ -48,13 +126,39 @@ class Server:
         with os.fdopen(ready) as pipe:
             self.address = pipe.readline().strip()
         assert self.address, f"kilnd exited with {self.process.wait(PATIENCE)}:\n{self.log.read_text()}"
+        self.api = Api(self.address)
 
     def kiln(self, *arguments, **options):
         """Runs `kiln` against this server; see run_kiln."""
         return run_kiln("--server", self.address, *arguments, **options)
 
+    def find_workers(self, count=1):
+        """The process ids of its workers, once exactly `count` are alive and sealed."""
+        (fork_server,) = list_children(self.process.pid)
+
+        def find():
+            workers = list_children(fork_server)
+            # A container may have put filters on every process already.
+            inherited = re.search(r"Seccomp_filters:.*\n", read_process_status(fork_server))[0]
+            ready = [status and inherited not in status for status in map(read_process_status, workers)]
+            return ready == [True] * count and workers
+
+        return wait_until(find)
+
+    @contextlib.contextmanager
+    def hold_worker(self):
+        """Pauses the one worker of a server that has run no job yet, so that its first job lasts as long as this."""
+        (worker,) = self.find_workers()
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            yield worker
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGCONT)
+
     def stop(self):
         """Sends SIGTERM and returns the exit status."""
+        self.api.channel.close()
         self.process.terminate()
         try:
             return self.process.wait(PATIENCE)
@@ -94,6 +198,14 @@ def kiln(server, tmp_path):
 def example():
     """A small module with one kernel, `tanh_sum`, that compiles for every target."""
     return ROOT / "examples" / "tanh_sum.mlir"
+
+
+@pytest.fixture(scope="session")
+def long_module(example):
+    """The bytes of a module with so many kernels that no test waits for it to compile."""
+    kernel = re.search(r"  gpu\.func.*\n  }\n", example.read_text(), re.S)[0]
+    kernels = "".join(kernel.replace("@tanh_sum", f"@k{index}") for index in range(10_000))
+    return f"gpu.module @m {{\n{kernels}}}\n".encode()
 
 
 @pytest.fixture(scope="session")

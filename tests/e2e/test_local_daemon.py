@@ -1,0 +1,195 @@
+"""The daemon that `kiln` starts when no server is named."""
+
+import json
+import os
+import select
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from conftest import BIN, PATIENCE, run_kiln
+
+
+class Local:
+    """Runs `kiln` with one cache folder."""
+
+    def __init__(self, cache, example):
+        self.cache = cache
+        self.example = example
+        self.output = cache.parent / "output"
+
+    def kiln(self, *arguments, env=None, **options):
+        return run_kiln(*arguments, env={"KILN_CACHE_DIR": self.cache} | (env or {}), **options)
+
+    def compile(self, **options):
+        """Returns where the result came from."""
+        done = self.kiln("compile", self.example, "-t", "gfx942", "-o", self.output, "--json", **options)
+        return json.loads(done.stdout)["results"][0]["source"].removeprefix("SOURCE_")
+
+    def status(self):
+        return json.loads(self.kiln("status", "--json").stdout)
+
+
+@pytest.fixture
+def local(tmp_path_factory, example):
+    made = Local(tmp_path_factory.mktemp("local") / "cache", example)
+    yield made
+    made.kiln("server", "stop")
+
+
+def wait_for_exit(pid, send=None):
+    try:
+        handle = os.pidfd_open(pid)
+    except ProcessLookupError:
+        return
+    if send:
+        signal.pidfd_send_signal(handle, send)
+    assert select.select([handle], [], [], PATIENCE)[0]
+    os.close(handle)
+
+
+def copy_programs(folder, *names):
+    folder.mkdir(exist_ok=True)
+    for name in names:
+        shutil.copy(BIN / name, folder)
+    return folder / "kiln"
+
+
+def test_status_and_stop_start_nothing(local):
+    assert "no local daemon is running" in local.kiln("status", status=3).stderr
+    assert "no local daemon is running" in local.kiln("server", "stop").stderr
+    assert not local.cache.exists()
+
+
+def test_cache_outlives_the_daemon(local):
+    assert [local.compile(), local.compile()] == ["COMPILED", "MEMORY"]
+    local.kiln("server", "stop")
+    local.kiln("status", status=3)
+    assert local.compile() == "DISK"
+
+
+def test_start_prints_an_address_and_keeps_a_running_daemon(local):
+    address = local.kiln("server", "start").stdout.strip()
+    pid = local.status()["pid"]
+    local.kiln("server", "start")
+    assert json.loads(run_kiln("status", "--json", "--server", address).stdout)["pid"] == pid
+
+
+@pytest.mark.parametrize("name", ["a b", "50%25?x=1#y", "long" * 40, os.fsdecode(b"caf\xe9")])
+def test_any_folder_name_works(local, name):
+    local.cache /= name
+    assert [local.compile(), local.compile()] == ["COMPILED", "MEMORY"]
+    assert "misses" in local.kiln("cache", "stats").stdout
+    socket = local.kiln("server", "start").stdout.strip().removeprefix("unix:")
+    assert socket.startswith(f"/tmp/kiln-{os.geteuid()}/" if len(name) > 100 else str(local.cache.parent))
+
+
+def test_every_spelling_of_a_folder_has_one_daemon(local, tmp_path):
+    local.cache /= "kiln"
+    (tmp_path / "link").symlink_to(local.cache.parent)
+    (tmp_path / ".cache").symlink_to(local.cache.parent)
+    assert local.compile() == "COMPILED"
+    for env in [
+        {"KILN_CACHE_DIR": "link/./kiln/"},
+        {"KILN_CACHE_DIR": None, "XDG_CACHE_HOME": local.cache.parent},
+        {"KILN_CACHE_DIR": "", "XDG_CACHE_HOME": "relative", "HOME": tmp_path},
+    ]:
+        assert local.compile(env=env, cwd=tmp_path) == "MEMORY"
+
+
+def test_many_clients_at_once_start_one_daemon(local):
+    with ThreadPoolExecutor(24) as pool:
+        sources = list(pool.map(lambda _: local.compile(), range(24)))
+    assert sources.count("COMPILED") == 1
+    assert local.status()["requests"] == "24"
+    assert not (local.cache / "daemon/kilnd.log.1").exists()
+
+
+def test_killed_daemon_is_replaced(local):
+    local.compile()
+    wait_for_exit(local.status()["pid"], send=signal.SIGKILL)
+    assert (local.cache / "daemon/socket").is_socket()
+    assert local.compile() in ["DISK", "COMPILED"]
+
+
+def test_daemon_whose_socket_was_removed_is_replaced(local):
+    local.compile()
+    (local.cache / "daemon/socket").unlink()
+    assert local.compile() == "DISK"
+
+
+def test_idle_daemon_exits_and_comes_back(local):
+    local.compile(env={"KILN_IDLE_EXIT": "200ms"})
+    wait_for_exit(int((local.cache / "daemon/record").read_text().split()[1]))
+    assert local.compile() == "DISK"
+
+
+def test_calls_survive_a_daemon_that_keeps_stopping(local):
+    local.compile()
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            calls = [pool.submit(local.compile) for _ in range(3)]
+            local.kiln("server", "stop")
+            assert {call.result() for call in calls} <= {"MEMORY", "DISK", "JOINED"}
+
+
+@pytest.mark.parametrize("rebuilt", ["kilnd", "kiln-worker"])
+def test_daemon_of_another_build_is_replaced(local, tmp_path, rebuilt):
+    program = copy_programs(tmp_path / "bin", "kiln", "kilnd", "kiln-worker")
+    local.compile(program=program)
+    old = local.status()["pid"]
+    local.compile(program=program)
+    assert local.status()["pid"] == old
+    os.utime(tmp_path / "bin" / rebuilt, (1, 1))
+    local.compile(program=program)
+    assert local.status()["pid"] != old
+
+
+def test_daemon_with_other_vendor_libraries_is_replaced(local, tmp_path):
+    local.kiln("server", "start")
+    old = local.status()["pid"]
+    local.kiln("server", "start", env={"CUDA_HOME": tmp_path})
+    assert local.status()["pid"] != old
+
+
+def test_daemon_is_found_on_the_path(local, tmp_path):
+    program = copy_programs(tmp_path / "bin", "kiln")
+    assert "cannot find kilnd" in local.kiln("targets", program=program, env={"PATH": tmp_path}, status=3).stderr
+    assert local.compile(program=program, env={"PATH": f"{tmp_path}:{BIN}"}) == "COMPILED"
+
+
+def test_daemon_is_detached(local):
+    reader, writer = os.pipe()
+    local.kiln("server", "start", pass_fds=[writer], env={"KILN_IDLE_EXIT": ""})
+    os.close(writer)
+    assert select.select([reader], [], [], 0)[0], "the daemon holds the pipe open"
+    os.close(reader)
+    pid = local.status()["pid"]
+    assert os.getsid(pid) == pid
+    assert b"--idle-exit" in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def test_failed_start_says_why_and_logs_do_not_pile_up(local):
+    for _ in range(3):
+        done = local.kiln("targets", env={"KILN_CACHE_SIZE": "plenty"}, status=3)
+        assert "did not start" in done.stderr
+        assert done.stderr.count("plenty") == 1
+    assert sorted(path.name for path in local.cache.glob("daemon/*log*")) == ["kilnd.log", "kilnd.log.1"]
+
+
+def test_server_that_someone_else_runs_on_the_folder_is_left_alone(local, start_server):
+    other = start_server(cache_dir=local.cache)
+    assert "did not start" in local.kiln("targets", status=3).stderr
+    local.kiln("server", "stop")
+    assert other.process.poll() is None
+
+
+def test_socket_folder_that_others_can_enter_is_not_trusted(local):
+    local.compile()
+    (local.cache / "daemon").chmod(0o777)
+    try:
+        assert "only this user can enter" in local.kiln("targets", status=3).stderr
+    finally:
+        (local.cache / "daemon").chmod(0o700)

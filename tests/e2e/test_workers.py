@@ -1,0 +1,125 @@
+"""What becomes of a job, and of the server, when the real compiler's worker dies or reaches a limit."""
+
+import os
+import re
+import signal
+
+import pytest
+from conftest import get_name, list_children, read_process_status, wait_until
+
+# A few bytes that ask for a constant of 4 GiB.
+GREEDY = b"""
+gpu.module @m {
+  memref.global "private" constant @table : memref<1073741824xf32> = dense<1.0>
+  gpu.func @k(%out: memref<?xf32>) kernel {
+    %i = gpu.thread_id x
+    %table = memref.get_global @table : memref<1073741824xf32>
+    %x = memref.load %table[%i] : memref<1073741824xf32>
+    memref.store %x, %out[%i] : memref<?xf32>
+    gpu.return
+  }
+}
+"""
+
+
+def wait_for_stage(call):
+    """Reads a stream until its job has reached a worker's first stage."""
+    next(message for message in call if message.progress.stage != "queued")
+
+
+def check_failure(response, outcome, cause):
+    (result,) = response.results
+    assert (get_name(response, "outcome"), get_name(result, "source")) == (outcome, "COMPILED"), result.diagnostics
+    assert result.failed_stage not in ["", "start"]
+    assert not result.artifacts
+    (error,) = result.diagnostics
+    assert f"in stage '{result.failed_stage}'" in error.message
+    assert cause in error.message
+    assert error.location.file == "<module>"
+
+
+def check_survived(server, example, failures):
+    stats = server.api.call("AdminService", "GetCacheStats")
+    assert (stats.memory.entries, stats.disk.entries) == (0, 0)
+    assert server.api.status().jobs_failed == failures
+    assert get_name(server.api.compile(example.read_bytes(), "gfx942"), "outcome") == "SUCCEEDED"
+
+
+def test_workers_are_sealed_before_they_get_a_job(start_server):
+    server = start_server("--workers", "2")
+    for worker in server.find_workers(2):
+        status = read_process_status(worker)
+        for line in ["Name:\tkiln-worker", "NoNewPrivs:\t1", "Seccomp:\t2", "Threads:\t1"]:
+            assert line in status.splitlines()
+
+
+@pytest.mark.parametrize("cause", [signal.SIGSEGV, signal.SIGKILL])
+def test_crash_is_reported_with_its_stage_and_survived(start_server, long_module, example, cause):
+    server = start_server("--workers", "1")
+    (worker,) = server.find_workers()
+    call = server.api.start_compile(long_module, "gfx942")
+    wait_for_stage(call)
+    os.kill(worker, cause)
+    check_failure(server.api.finish(call), "CRASHED", cause.name)
+    check_survived(server, example, failures=1)
+
+
+def test_crash_touches_no_other_job(start_server, long_module, example):
+    server = start_server("--workers", "2")
+    # The oldest worker gets the first job.
+    bystander, victim = server.find_workers(2)
+    os.kill(bystander, signal.SIGSTOP)
+    waiting = server.api.start_compile(example.read_bytes(), "sm_90")
+    wait_until(lambda: server.api.status().running_jobs == 1 and server.api.status().queued_jobs == 0)
+    call = server.api.start_compile(long_module, "gfx942")
+    wait_for_stage(call)
+    os.kill(victim, signal.SIGSEGV)
+    check_failure(server.api.finish(call), "CRASHED", "SIGSEGV")
+    os.kill(bystander, signal.SIGCONT)
+    assert get_name(server.api.finish(waiting), "outcome") == "SUCCEEDED"
+
+
+def test_timeout_is_reported_with_its_stage_and_survived(start_server, long_module, example):
+    server = start_server("--workers", "1", "--timeout", "2s")
+    (worker,) = server.find_workers()
+    call = server.api.start_compile(long_module, "gfx942")
+    wait_for_stage(call)
+    # However fast the machine is, the job now cannot finish.
+    os.kill(worker, signal.SIGSTOP)
+    check_failure(server.api.finish(call), "OUT_OF_TIME", "a job may take 2s")
+    wait_until(lambda: not read_process_status(worker))
+    check_survived(server, example, failures=1)
+
+
+def test_memory_kill_is_reported_with_its_stage_and_survived(start_server, example):
+    server = start_server("--worker-memory", "64MiB")
+    for target in ["sm_90", "sm_90", "gfx942"]:
+        check_failure(server.api.compile(GREEDY, target), "OUT_OF_MEMORY", "a job may take 64 MiB")
+    check_survived(server, example, failures=3)
+
+
+def test_kiln_exits_with_4_and_the_log_names_the_stage(start_server, tmp_path):
+    server = start_server("--worker-memory", "64MiB")
+    done = server.kiln("compile", "-", "-t", "sm_90", input=GREEDY.decode(), cwd=tmp_path, status=4)
+    stage = re.match(r"<stdin>: error: the compiler ran out of memory in stage ('.+'):", done.stderr)[1]
+    assert "--worker-memory" in done.stderr
+    assert re.search(rf" warning compile .* sm_90=compiled,out_of_memory,{stage}$", server.log.read_text(), re.M)
+    assert not list(tmp_path.iterdir())
+
+
+def test_worker_is_killed_when_its_caller_leaves(start_server, long_module, example):
+    server = start_server("--workers", "1")
+    (worker,) = server.find_workers()
+    call = server.api.start_compile(long_module, "gfx942")
+    wait_for_stage(call)
+    os.kill(worker, signal.SIGSTOP)
+    call.cancel()
+    wait_until(lambda: not read_process_status(worker))
+    check_survived(server, example, failures=0)
+
+
+def test_dead_fork_server_is_replaced(start_server, example):
+    server = start_server()
+    (fork_server,) = list_children(server.process.pid)
+    os.kill(fork_server, signal.SIGKILL)
+    check_survived(server, example, failures=0)
