@@ -1,5 +1,6 @@
 kiln_program(kiln-worker
   FindVendorLibraries.cpp
+  HotPages.cpp
   Main.cpp
   ToolchainId.cpp
   PRIVATE kiln_pipeline kiln_fork_server kiln_mlir kiln_support ${CMAKE_DL_LIBS})

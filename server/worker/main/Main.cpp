@@ -2,12 +2,15 @@
 #include "pipeline/Compiler.h"
 #include "server/worker/JobRunner.h"
 #include "server/worker/main/FindVendorLibraries.h"
+#include "server/worker/main/HotPages.h"
 #include "server/worker/main/ToolchainId.h"
+#include "support/Units.h"
 
 #include <absl/strings/strip.h>
 
 #include <cstdlib>
 #include <iostream>
+#include <malloc.h>
 #include <span>
 
 namespace kiln {
@@ -58,15 +61,11 @@ class CompilerRunner : public JobRunner {
 public:
   CompilerRunner(const VendorLibraries &libraries, std::string toolchainId)
       : compiler(libraries), toolchainId(std::move(toolchainId)) {
-    for (const char *target : {"sm_80", "gfx90a"}) {
-      internal::v1::Job job;
-      job.mutable_compile()->set_target(target);
-      job.mutable_compile()->add_kinds(v1::ARTIFACT_KIND_BINARY);
-      job.mutable_compile()->mutable_options()->set_opt_level(3);
-      WarmUpObserver observer;
-      compiler.run(job, kWarmUpModule, observer);
-    }
+    warmUp();
+    hotPages = HotPages::record([this] { warmUp(); });
   }
+
+  void prepare() override { hotPages.populate(); }
 
   internal::v1::Toolchain describeToolchain() override {
     internal::v1::Toolchain toolchain;
@@ -82,8 +81,20 @@ public:
   }
 
 private:
+  void warmUp() {
+    for (const char *target : {"sm_80", "gfx90a"}) {
+      internal::v1::Job job;
+      job.mutable_compile()->set_target(target);
+      job.mutable_compile()->add_kinds(v1::ARTIFACT_KIND_BINARY);
+      job.mutable_compile()->mutable_options()->set_opt_level(3);
+      WarmUpObserver observer;
+      compiler.run(job, kWarmUpModule, observer);
+    }
+  }
+
   Compiler compiler;
   std::string toolchainId;
+  HotPages hotPages;
 };
 
 } // namespace
@@ -102,6 +113,10 @@ int main(int argc, char **argv) {
       return 2;
     }
   }
+
+  // The heap then keeps the size that a job needs, so that a spare worker can fault its pages in.
+  mallopt(M_MMAP_THRESHOLD, 32 * kiln::kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * kiln::kMiB);
 
   kiln::VendorLibraries libraries = kiln::findVendorLibraries(cudaHome, rocmPath);
   absl::StatusOr<std::string> toolchainId = kiln::computeToolchainId(libraries);
