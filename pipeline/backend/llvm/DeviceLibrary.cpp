@@ -84,6 +84,8 @@ private:
   void copyBody(Function &from, Function &to) {
     for (auto [argument, copy] : zip(from.args(), to.args()))
       copies[&argument] = &copy;
+    // The declaration's debug information would be invalid on a definition.
+    to.setSubprogram(nullptr);
     SmallVector<ReturnInst *> returns;
     CloneFunctionInto(&to, &from, copies, CloneFunctionChangeType::DifferentModule, returns, /*NameSuffix=*/"",
                       /*CodeInfo=*/nullptr, /*TypeMapper=*/nullptr, this);

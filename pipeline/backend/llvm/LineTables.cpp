@@ -33,7 +33,7 @@ struct AddLineTablesPass : impl::AddLineTablesBase<AddLineTablesPass> {
       op->setLoc(simplify(op->getLoc()));
     });
     OpPassManager passes(ModuleOp::getOperationName());
-    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass());
+    passes.addPass(LLVM::createDIScopeForLLVMFuncOpPass({.emissionKind = LLVM::DIEmissionKind::DebugDirectivesOnly}));
     if (failed(runPipeline(passes, getOperation())))
       signalPassFailure();
   }

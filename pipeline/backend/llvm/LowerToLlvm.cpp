@@ -29,6 +29,19 @@ constexpr StringLiteral kExactOps[] = {
     "math.fma",      "math.isfinite", "math.isinf", "math.isnan", "math.roundeven", "math.sqrt",     "math.trunc",
 };
 
+/// LLVM's own instruction for these is inexact or missing on GPUs, so only the library's patterns stay.
+constexpr StringLiteral kLibraryOps[] = {"arith.remf"};
+
+/// Drops the patterns for `ops`, from the one with the index `first` on.
+void dropPatterns(RewritePatternSet &patterns, size_t first, ArrayRef<StringLiteral> ops) {
+  auto &list = patterns.getNativePatterns();
+  auto dropped =
+      std::ranges::remove_if(list.begin() + static_cast<ptrdiff_t>(first), list.end(), [&](const auto &pattern) {
+        return pattern->getRootKind() && llvm::is_contained(ops, pattern->getRootKind()->getStringRef());
+      });
+  list.erase(dropped.begin(), dropped.end());
+}
+
 /// A loop around a compare-and-swap. Upstream's handles integers only, and such a swap takes no floats.
 struct LowerGenericAtomic : ConvertOpToLLVMPattern<memref::GenericAtomicRMWOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
@@ -99,10 +112,10 @@ LogicalResult LlvmLowering::convert(gpu::GPUModuleOp module) const {
 
   RewritePatternSet patterns(context);
   addPatterns(kernelConverter, patterns);
-  llvm::erase_if(patterns.getNativePatterns(), [](const std::unique_ptr<RewritePattern> &pattern) {
-    return pattern->getRootKind() && llvm::is_contained(kExactOps, pattern->getRootKind()->getStringRef());
-  });
+  dropPatterns(patterns, /*first=*/0, kExactOps);
+  size_t libraryPatterns = patterns.getNativePatterns().size();
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  dropPatterns(patterns, libraryPatterns, kLibraryOps);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   index::populateIndexToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);

@@ -51,11 +51,15 @@ private:
     kernel->removeAttr("nvvm.kernel");
     kernel->setAttr("rocdl.kernel", builder.getUnitAttr());
     // Left alone, upstream would build the kernel for blocks of at most 256 threads.
-    if (std::optional<Extent> block = getDeclaredSize(kernel, Level::Block))
+    if (std::optional<Extent> block = getDeclaredSize(kernel, Level::Block)) {
+      std::string threads = std::to_string(getVolume(*block));
       kernel->setAttr("rocdl.reqd_work_group_size", builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*block)));
-    else if (!kernel->hasAttr("rocdl.flat_work_group_size") && !kernel->hasAttr("rocdl.max_flat_work_group_size"))
+      kernel->setAttr("rocdl.flat_work_group_size", builder.getStringAttr(threads + "," + threads));
+      kernel->removeAttr("rocdl.max_flat_work_group_size");
+    } else if (!kernel->hasAttr("rocdl.flat_work_group_size") && !kernel->hasAttr("rocdl.max_flat_work_group_size")) {
       kernel->setAttr("rocdl.max_flat_work_group_size",
                       builder.getI32IntegerAttr(target.getChip().getLaunchLimits().threadsPerBlock));
+    }
   }
 };
 
