@@ -46,10 +46,14 @@ std::string extractBinary(const std::string &mlir) {
   if (at == std::string::npos)
     return binary;
   for (at += kOpening.size(); at + 2 < mlir.size() && mlir[at] != '"'; ++at) {
-    if (mlir[at] != '\\' || mlir[++at] == '\\')
+    if (mlir[at] != '\\') {
       binary += mlir[at];
-    else
-      binary += absl::HexStringToBytes(mlir.substr(at++, 2));
+    } else if (mlir[at + 1] == '\\') {
+      binary += mlir[++at];
+    } else {
+      binary += absl::HexStringToBytes(mlir.substr(at + 1, 2));
+      at += 2;
+    }
   }
   return binary;
 }

@@ -1,0 +1,1 @@
+kiln_unit_test(kiln_target_tests TargetTest.cpp PRIVATE kiln_target)

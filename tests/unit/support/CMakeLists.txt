@@ -1,0 +1,1 @@
+kiln_unit_test(kiln_support_tests SupportTest.cpp PRIVATE kiln_support)

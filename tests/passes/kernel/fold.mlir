@@ -1,0 +1,12 @@
+// RUN: kiln-opt %s --kiln-fold | FileCheck %s
+
+// CHECK-LABEL: func @product
+// CHECK-NEXT: %[[N:.*]] = arith.constant 128
+// CHECK-NEXT: return %[[N]]
+func.func @product() -> index {
+  %c8 = arith.constant 8 : index
+  %c16 = arith.constant 16 : index
+  %dead = arith.addi %c16, %c8 : index
+  %n = arith.muli %c16, %c8 : index
+  return %n : index
+}
