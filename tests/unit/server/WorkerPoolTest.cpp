@@ -14,7 +14,7 @@ protected:
   std::vector<pid_t> waitForWorkers(size_t count) const {
     std::string pid = std::to_string(getForkServer());
     while (true) {
-      std::ifstream file("/proc/" + pid + "/task/" + pid + "/children");
+      std::ifstream file(std::filesystem::path("/proc") / pid / "task" / pid / "children");
       std::vector<pid_t> children(std::istream_iterator<pid_t>(file), {});
       if (children.size() == count)
         return children;
