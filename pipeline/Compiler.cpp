@@ -85,8 +85,10 @@ private:
   }
 
   LogicalResult inspect() {
-    FailureOr<std::vector<Target>> targets = failure();
-    if (failed(read()) || failed(targets = readOwnTargets(*host)))
+    if (failed(read()))
+      return failure();
+    FailureOr<std::vector<Target>> targets = readOwnTargets(*host);
+    if (failed(targets))
       return failure();
     for (const Target &target : *targets)
       output.add_module_targets(target.getName());
@@ -131,16 +133,19 @@ private:
     absl::StatusOr<Target> target = Target::parse(job.target());
     if (!target.ok())
       return emitError(whole, std::string(target.status().message()));
-    FailureOr<OwnSettings> own = failure();
-    if (failed(read()) || failed(own = settleTarget(*target, job.own_target())))
+    if (failed(read()))
+      return failure();
+    FailureOr<OwnSettings> own = settleTarget(*target, job.own_target());
+    if (failed(own))
       return failure();
     v1::Options options = job.options();
     options.set_ftz(options.ftz() || own->ftz);
     options.set_fast_math(options.fast_math() || own->fastMath);
 
-    FailureOr<std::vector<KernelInfo>> kernels = failure();
-    if (failed(stages.run("outline", *host, addOutlinePasses)) || failed(stages.run("check", *host, addCheckPasses)) ||
-        failed(kernels = describeKernels(*host, *target, options.bare_pointers())))
+    if (failed(stages.run("outline", *host, addOutlinePasses)) || failed(stages.run("check", *host, addCheckPasses)))
+      return failure();
+    FailureOr<std::vector<KernelInfo>> kernels = describeKernels(*host, *target, options.bare_pointers());
+    if (failed(kernels))
       return failure();
     whole = kernels->front().location;
     StringAttr binaryName = separateDevice(*target);

@@ -57,6 +57,13 @@ LogicalResult readText(StringRef text, const ParserConfig &config, Block &block)
     return success();
   });
 
+  ScopedDiagnosticHandler explainEarlyEnd(context, [text](Diagnostic &diagnostic) {
+    FileLineColLoc place = findSubmittedPlace(diagnostic.getLocation());
+    if (place && place.getLine() > text.rtrim().count('\n') && text.count('{') > text.count('}'))
+      diagnostic.attachNote() << "the module ends here with a '{' still open, so it may be truncated";
+    return failure();
+  });
+
   // Recording where everything stands slows the parser, and without `loc` the locations already say so.
   if (!text.contains("loc(") && !text.contains("loc ("))
     return parseAsmSourceFile(source, &block, config);

@@ -18,8 +18,8 @@ public:
 
   bool findsWrite(Value buffer) {
     aliases.insert(buffer);
-    for (size_t next = 0; next < aliases.size(); ++next) {
-      Value alias = aliases[next];
+    for (size_t next = 0; next < aliases.size();) {
+      Value alias = aliases[next++];
       for (OpOperand &use : alias.getUses())
         if (!follow(use))
           return true;

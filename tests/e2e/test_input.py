@@ -55,7 +55,7 @@ def test_wide_text_is_named(server, example, encoding):
         ("// nothing\n", "the module is empty"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "binary data"),
         ("import torch\n", "k.mlir:1:1: error: unknown op 'import'"),
-        ("gpu.module @m {\n  gpu.func @k() kernel {", "k.mlir:2:23: error: expected"),
+        ("gpu.module @m {\n  gpu.func @k() kernel {", "so it may be truncated"),
         (kernel("", "%i = gpu.thred_id x"), "did you mean 'gpu.thread_id'?"),
         (kernel("%a: f32", "%b = airth.negf %a : f32"), "did you mean 'arith.negf'?"),
         ("gpu.module @m {}", "the module has no kernel"),

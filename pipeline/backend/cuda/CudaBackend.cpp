@@ -108,11 +108,12 @@ public:
     const Target &target = compilation.target;
     bool handWritten = hasHandWrittenCode(compilation.device);
     auto [ptxVersion, ptxDriver] = choosePtx(compilation, handWritten);
-    FailureOr<std::string> ptx = failure();
     LlvmUnit unit(compilation, context, llvm::Triple(kTriple), "+ptx" + std::to_string(ptxVersion));
     if (failed(makeNvvm(compilation)) || failed(makeLlvm(compilation, unit)) ||
-        failed(describeLimits(compilation, unit.getModule(), ptxVersion)) ||
-        failed(ptx = unit.generate(llvm::CodeGenFileType::AssemblyFile, /*last=*/true)))
+        failed(describeLimits(compilation, unit.getModule(), ptxVersion)))
+      return failure();
+    FailureOr<std::string> ptx = unit.generate(llvm::CodeGenFileType::AssemblyFile, /*last=*/true);
+    if (failed(ptx))
       return failure();
 
     v1::Requirements &requirements = *compilation.result.mutable_requirements();

@@ -57,8 +57,8 @@ SetVector<const GlobalValue *> findUsedGlobals(const Function &kernel) {
         constants.insert(cast<Constant>(operand));
   };
   SetVector<const GlobalValue *> globals;
-  for (size_t next = 0; next < constants.size(); ++next) {
-    const Constant *constant = constants[next];
+  for (size_t next = 0; next < constants.size();) {
+    const Constant *constant = constants[next++];
     if (const auto *global = dyn_cast<GlobalValue>(constant))
       globals.insert(global);
     if (const auto *function = dyn_cast<Function>(constant))

@@ -68,7 +68,7 @@ HotPages HotPages::record(const std::function<void()> &job) {
 void HotPages::populate() const {
   // A run that the child mapped for itself is not mapped here, and is skipped with an error.
   for (const Run &run : runs)
-    madvise(reinterpret_cast<void *>(run.start), run.end - run.start, // NOLINT(performance-no-int-to-ptr)
+    madvise(reinterpret_cast<void *>(run.start), run.end - run.start,
             run.written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
