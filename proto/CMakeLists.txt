@@ -29,9 +29,11 @@ set(services kiln/v1/admin_service.proto kiln/v1/compiler_service.proto)
 
 kiln_proto_library(kiln_proto ${services}
   kiln/v1/diagnostic.proto
+  kiln/v1/entry.proto
   kiln/v1/kernel.proto
   kiln/v1/options.proto
   kiln/v1/result.proto
+  kiln/v1/vulkan.proto
   PUBLIC protobuf::libprotobuf)
 kiln_proto_library(kiln_proto_grpc GRPC ${services} PUBLIC kiln_proto gRPC::grpc++)
 kiln_proto_library(kiln_proto_internal

@@ -148,11 +148,10 @@ LogicalResult expandIsNormal(math::IsNormalOp op, PatternRewriter &rewriter) {
 struct ExpandMathPass : impl::ExpandMathBase<ExpandMathPass> {
   void runOnOperation() override {
     SmallVector<Operation *> ops;
-    for (auto module : getOperation().getOps<gpu::GPUModuleOp>())
-      module.walk([&](Operation *op) {
-        if (isLibraryOp(op))
-          ops.push_back(op);
-      });
+    getOperation().walk([&](Operation *op) {
+      if (isLibraryOp(op))
+        ops.push_back(op);
+    });
     if (ops.empty())
       return;
     RewritePatternSet patterns(&getContext());

@@ -109,18 +109,17 @@ FrozenRewritePatternSet getPatterns(MLIRContext *context, bool withVectors) {
 
 struct ExpandStructuredOpsPass : impl::ExpandStructuredOpsBase<ExpandStructuredOpsPass> {
   void runOnOperation() override {
-    for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
-      // Collecting the vector patterns takes longer than all the rest of this pass does on a small kernel.
-      bool hasVectors = false;
-      module.walk([&](Operation *op) {
-        hasVectors |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ||
-                      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>);
-      });
-      GreedyRewriteConfig config;
-      config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
-      // An op that is left over is refused, at its place, when the kernel is lowered.
-      (void)applyPatternsGreedily(module, getPatterns(&getContext(), hasVectors), config);
-    }
+    ModuleOp module = getOperation();
+    // Collecting the vector patterns takes longer than all the rest of this pass does on a small kernel.
+    bool hasVectors = false;
+    module.walk([&](Operation *op) {
+      hasVectors |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ||
+                    llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>);
+    });
+    GreedyRewriteConfig config;
+    config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+    // An op that is left over is refused, at its place, when the kernel is lowered.
+    (void)applyPatternsGreedily(module, getPatterns(&getContext(), hasVectors), config);
   }
 };
 

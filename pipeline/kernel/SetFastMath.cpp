@@ -1,4 +1,3 @@
-#include "pipeline/kernel/Kernels.h"
 #include "pipeline/kernel/Passes.h"
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -16,13 +15,12 @@ namespace {
 struct SetFastMathPass : impl::SetFastMathBase<SetFastMathPass> {
   void runOnOperation() override {
     MLIRContext *context = &getContext();
-    for (Operation *op : findInKernels<arith::ArithFastMathInterface, LLVM::FastmathFlagsInterface>(getOperation())) {
+    getOperation().walk([&](Operation *op) {
       if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op))
         op->setAttr(flagged.getFastMathAttrName(), arith::FastMathFlagsAttr::get(context, arith::FastMathFlags::fast));
-      else
-        op->setAttr(cast<LLVM::FastmathFlagsInterface>(op).getFastmathAttrName(),
-                    LLVM::FastmathFlagsAttr::get(context, LLVM::FastmathFlags::fast));
-    }
+      else if (auto lowered = dyn_cast<LLVM::FastmathFlagsInterface>(op))
+        op->setAttr(lowered.getFastmathAttrName(), LLVM::FastmathFlagsAttr::get(context, LLVM::FastmathFlags::fast));
+    });
   }
 };
 

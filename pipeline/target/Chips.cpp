@@ -22,6 +22,10 @@ constexpr LaunchLimits kRocmLimits = {.threadsPerBlock = 1024,
 
 constexpr std::string_view kEccAndXnack[] = {"sramecc", "xnack"};
 constexpr std::string_view kXnack[] = {"xnack"};
+// Not avx512bf16, whose conversion flushes subnormal numbers.
+constexpr std::string_view kAvx512Features[] = {"avx512fp16", "avx512vbmi", "avx512vnni"};
+constexpr std::string_view kAvx2Features[] = {"avxvnni"};
+constexpr std::string_view kArmFeatures[] = {"dotprod", "fullfp16", "lse"};
 
 constexpr Chip nvidia(std::string_view name, uint32_t version, uint32_t ptxVersion, uint32_t sharedKiB) {
   // Clusters of more than 8 blocks need an opt-in at launch.
@@ -31,7 +35,8 @@ constexpr Chip nvidia(std::string_view name, uint32_t version, uint32_t ptxVersi
           .sharedBytes = static_cast<uint32_t>(sharedKiB * kKiB),
           .version = version,
           .ptxVersion = ptxVersion,
-          .clusterBlocks = version >= 90 ? 16U : 0U};
+          .clusterBlocks = version >= 90 ? 16U : 0U,
+          .launchLimits = kCudaLimits};
 }
 
 constexpr Chip amd(std::string_view name, uint32_t version, uint32_t subgroupSize, uint32_t sharedKiB,
@@ -41,7 +46,19 @@ constexpr Chip amd(std::string_view name, uint32_t version, uint32_t subgroupSiz
           .subgroupSize = subgroupSize,
           .sharedBytes = static_cast<uint32_t>(sharedKiB * kKiB),
           .version = version,
-          .features = features};
+          .features = features,
+          .launchLimits = kRocmLimits};
+}
+
+constexpr Chip cpu(std::string_view name, uint32_t vectorBytes, std::span<const std::string_view> features = {}) {
+  bool isArm = name == "aarch64";
+  return {.name = name,
+          .family = Family::Cpu,
+          .subgroupSize = 1,
+          .features = features,
+          .triple = isArm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
+          .llvmName = isArm ? "generic" : name,
+          .vectorBytes = vectorBytes};
 }
 
 // clang-format off
@@ -96,14 +113,21 @@ constexpr Chip kChips[] = {
     amd("gfx1153", 11503,  32,  64),
     amd("gfx1200", 12000,  32,  64),
     amd("gfx1201", 12001,  32,  64),
+    //  name      vector bytes
+    cpu("x86-64",    16),
+    cpu("x86-64-v2", 16),
+    cpu("x86-64-v3", 32, kAvx2Features),
+    cpu("x86-64-v4", 64, kAvx512Features),
+    cpu("aarch64",   16, kArmFeatures),
 };
 // clang-format on
 
 } // namespace
 
-std::string_view getName(Family family) { return family == Family::Cuda ? "cuda" : "rocm"; }
-
-const LaunchLimits &Chip::getLaunchLimits() const { return family == Family::Cuda ? kCudaLimits : kRocmLimits; }
+std::string_view getName(Family family) {
+  constexpr std::string_view kNames[] = {"cuda", "rocm", "vulkan", "cpu"};
+  return kNames[static_cast<size_t>(family)];
+}
 
 uint32_t Chip::getStaticSharedBytes() const { return family == Family::Cuda ? 48 * kKiB : sharedBytes; }
 

@@ -8,9 +8,9 @@
 
 namespace kiln {
 
-enum class Family : uint8_t { Cuda, Rocm };
+enum class Family : uint8_t { Cuda, Rocm, Vulkan, Cpu };
 
-/// `cuda` or `rocm`.
+/// `cuda`, `rocm`, `vulkan` or `cpu`.
 std::string_view getName(Family family);
 
 struct LaunchLimits {
@@ -34,10 +34,15 @@ struct Chip {
   uint32_t ptxVersion = 0;
   /// The most blocks in a cluster; 0 if the chip has no clusters.
   uint32_t clusterBlocks = 0;
-  /// AMD: what may follow the name as `:feature+` or `:feature-`, in alphabetical order.
+  /// What may follow the name as `:feature+` or `:feature-`, in alphabetical order.
   std::span<const std::string_view> features = {};
+  /// CPUs: LLVM's triple and its name for the chip, and the width of a vector register.
+  std::string_view triple = {};
+  std::string_view llvmName = {};
+  uint32_t vectorBytes = 0;
+  LaunchLimits launchLimits = {};
 
-  const LaunchLimits &getLaunchLimits() const;
+  const LaunchLimits &getLaunchLimits() const { return launchLimits; }
   /// The part of `sharedBytes` that a binary may reserve by itself.
   uint32_t getStaticSharedBytes() const;
 };

@@ -29,7 +29,7 @@ public:
   /// True for `compute_NN`, whose binary is PTX that the driver finishes.
   bool isVirtual() const { return virtualChip; }
 
-  /// The features that the name turned on or off. Code works either way with one that it left out.
+  /// The features that the name turned on or off. Code works whether or not the chip has one that it left out.
   const std::map<std::string_view, bool> &getFeatures() const { return features; }
 
 private:

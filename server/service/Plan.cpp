@@ -74,44 +74,63 @@ private:
     absl::StatusOr<std::vector<Answer>> answers = scheduler.run(std::move(tasks), caller);
     if (!answers.ok())
       return answers.status();
-    for (size_t i = 0; i < targets.size(); ++i)
-      if (absl::Status status = report((*answers)[i], targets[i].getName(), *response.add_results()); !status.ok())
+    std::set<v1::ArtifactKind> ownKinds = request.kinds;
+    if (joinsLibrary())
+      ownKinds.erase(v1::ARTIFACT_KIND_LIBRARY);
+    for (size_t i = 0; i < targets.size(); ++i) {
+      absl::Status status = report((*answers)[i], targets[i].getName(), ownKinds, *response.add_results());
+      if (!status.ok())
         return status;
-    return request.kinds.contains(v1::ARTIFACT_KIND_FATBIN) ? bundleFatbin(*answers) : absl::OkStatus();
+    }
+    for (v1::ArtifactKind kind : {v1::ARTIFACT_KIND_FATBIN, v1::ARTIFACT_KIND_LIBRARY})
+      if (absl::Status status = bundle(kind, *answers); !status.ok())
+        return status;
+    return absl::OkStatus();
   }
 
-  absl::Status bundleFatbin(const std::vector<Answer> &compiled) {
+  absl::Status bundle(v1::ArtifactKind kind, const std::vector<Answer> &compiled) {
     Task task{.module = std::make_shared<const std::string>(), .useCache = request.useCache};
-    internal::v1::BundleJob &bundle = *task.job.mutable_bundle();
-    bundle.set_kind(v1::ARTIFACT_KIND_FATBIN);
+    internal::v1::BundleJob &job = *task.job.mutable_bundle();
+    job.set_kind(kind);
+    bool isFatbin = kind == v1::ARTIFACT_KIND_FATBIN;
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (!isInFatbin(targets[i]))
+      if (isFatbin ? !isInFatbin(targets[i]) : !joinsLibrary())
         continue;
-      const auto &artifacts = compiled[i].result->result().artifacts();
-      auto binary = std::ranges::find(artifacts, v1::ARTIFACT_KIND_BINARY, &v1::Artifact::kind);
+      const v1::Result &result = compiled[i].result->result();
+      auto code =
+          std::ranges::find(result.artifacts(), isFatbin ? v1::ARTIFACT_KIND_BINARY : kind, &v1::Artifact::kind);
       // The target failed, and its own result says why.
-      if (binary == artifacts.end())
+      if (code == result.artifacts().end())
         return absl::OkStatus();
-      internal::v1::BundleJob::Part &part = *bundle.add_parts();
+      internal::v1::BundleJob::Part &part = *job.add_parts();
       part.set_target(targets[i].getName());
-      part.set_binary(binary->data());
+      part.set_binary(code->data());
+      *part.mutable_entries() = result.entries();
       task.inputs.push_back(compiled[i].key);
     }
+    if (job.parts().empty())
+      return absl::OkStatus();
 
     std::string name = getTargetName(task.job);
     std::vector<Task> tasks;
     tasks.push_back(std::move(task));
     absl::StatusOr<std::vector<Answer>> answers = scheduler.run(std::move(tasks), caller);
-    return answers.ok() ? report(answers->front(), name, *response.add_bundles()) : answers.status();
+    return answers.ok() ? report(answers->front(), name, request.kinds, *response.add_bundles()) : answers.status();
   }
 
   bool isInFatbin(const Target &target) const {
     return request.kinds.contains(v1::ARTIFACT_KIND_FATBIN) && target.getFamily() == Family::Cuda;
   }
 
+  bool joinsLibrary() const { return targets.size() > 1 && request.kinds.contains(v1::ARTIFACT_KIND_HEADER); }
+
   Job makeCompileJob(const Target &target) const {
     std::set<v1::ArtifactKind> kinds = request.kinds;
     kinds.erase(v1::ARTIFACT_KIND_FATBIN);
+    if (joinsLibrary()) {
+      kinds.erase(v1::ARTIFACT_KIND_HEADER);
+      kinds.insert(v1::ARTIFACT_KIND_LIBRARY);
+    }
     // A target that has nothing to return is still compiled, for its kernels and diagnostics.
     if (isInFatbin(target) || kinds.empty())
       kinds.insert(v1::ARTIFACT_KIND_BINARY);
@@ -121,7 +140,12 @@ private:
     compile.set_target(target.getName());
     compile.mutable_kinds()->Add(kinds.begin(), kinds.end());
     *compile.mutable_options() = request.options;
+    if (target.getFamily() == Family::Cpu || !kinds.contains(v1::ARTIFACT_KIND_LIBRARY))
+      compile.mutable_options()->clear_host();
+    if (target.getFamily() != Family::Vulkan)
+      compile.mutable_options()->clear_vulkan_env();
     compile.set_own_target(request.targets.empty());
+    compile.set_library_part(joinsLibrary());
     return job;
   }
 
@@ -129,8 +153,9 @@ private:
     return {.job = std::move(job), .module = module, .inputs = {moduleDigest}, .useCache = request.useCache};
   }
 
-  /// Makes `result` this caller's own copy of a shared answer.
-  absl::Status report(const Answer &answer, const std::string &target, v1::Result &result) {
+  /// Makes `result` this caller's own copy of a shared answer, with the artifacts of the given kinds.
+  absl::Status report(const Answer &answer, const std::string &target, const std::set<v1::ArtifactKind> &kinds,
+                      v1::Result &result) {
     result = answer.result->result();
     result.set_target(target);
     result.set_source(answer.source);
@@ -138,7 +163,7 @@ private:
     nameSubmittedFile(*result.mutable_diagnostics(), request.fileName);
     auto &artifacts = *result.mutable_artifacts();
     for (auto artifact = artifacts.begin(); artifact != artifacts.end();)
-      artifact = request.kinds.contains(artifact->kind()) ? artifact + 1 : artifacts.erase(artifact);
+      artifact = kinds.contains(artifact->kind()) ? artifact + 1 : artifacts.erase(artifact);
     response.set_outcome(std::max(response.outcome(), result.outcome()));
 
     responseBytes += result.ByteSizeLong();

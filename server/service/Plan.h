@@ -2,7 +2,7 @@
 ///
 ///   inspect   if the request names no target: one job that reads the module's own
 ///   compile   one job for each target, side by side
-///   bundle    if it asks for a fatbin: one job that joins the NVIDIA binaries
+///   bundle    one job that joins the NVIDIA binaries to a fatbin, and one that joins several targets to a library
 #pragma once
 
 #include "server/service/Request.h"

@@ -33,6 +33,12 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options) {
   if (options.opt_level() > kHighestOptLevel)
     return absl::InvalidArgumentError(
         absl::StrCat("there is no optimisation level ", options.opt_level(), "; the highest is ", kHighestOptLevel));
+  absl::StatusOr<Target> host = Target::parse(options.host().empty() ? "x86-64" : options.host());
+  if (!host.ok())
+    return absl::InvalidArgumentError(absl::StrCat("for the host: ", host.status().message()));
+  if (host->getFamily() != Family::Cpu)
+    return absl::InvalidArgumentError("the host must be a CPU, such as x86-64 or aarch64, not " + host->getName());
+  options.set_host(host->getName());
   return options;
 }
 
@@ -46,6 +52,8 @@ absl::StatusOr<std::set<v1::ArtifactKind>> resolveKinds(const v1::CompileRequest
   }
   if (kinds.empty())
     kinds.insert(v1::ARTIFACT_KIND_BINARY);
+  if (kinds.contains(v1::ARTIFACT_KIND_LIBRARY))
+    kinds.insert(v1::ARTIFACT_KIND_HEADER);
   return kinds;
 }
 

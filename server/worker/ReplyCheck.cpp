@@ -20,6 +20,8 @@ bool isExtension(std::string_view text) {
 }
 
 std::vector<int> getExpectedKinds(const Job &job) {
+  if (job.has_bundle() && job.bundle().kind() == v1::ARTIFACT_KIND_LIBRARY)
+    return {v1::ARTIFACT_KIND_LIBRARY, v1::ARTIFACT_KIND_HEADER};
   if (job.has_bundle())
     return {job.bundle().kind()};
   return {job.compile().kinds().begin(), job.compile().kinds().end()};

@@ -43,8 +43,9 @@ def test_hit_has_the_same_bytes_before_and_after_a_restart(start_server, example
 def test_each_option_kind_target_and_byte_changes_the_key(start_server):
     api = start_server().api
     variants = [{}, *({"options": {"opt_level": level}} for level in range(3))]
-    # The server lists the options, so a new one is tested too.
-    variants += [{"options": {f.name: True}} for f in api.message("Options").DESCRIPTOR.fields if f.name != "opt_level"]
+    # The server lists the options, so a new switch is tested too.
+    switches = [field.name for field in api.message("Options").DESCRIPTOR.fields if field.type == field.TYPE_BOOL]
+    variants += [{"options": {name: True}} for name in switches]
     variants += [{"kinds": [f"ARTIFACT_KIND_{kind}"]} for kind in ["ASM", "LLVM", "MLIR"]]
     replies = [api.compile(STATIC, "gfx942", **variant) for variant in variants]
     replies += [api.compile(STATIC, target) for target in ["gfx942:xnack-", "gfx90a", "sm_90", "compute_90"]]

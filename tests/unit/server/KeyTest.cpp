@@ -30,6 +30,10 @@ TEST(Key, EveryOptionChangesIt) {
       v1::Options::GetReflection()->SetBool(&options, field, true);
     else if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT32 && !field->is_repeated())
       v1::Options::GetReflection()->SetUInt32(&options, field, 1);
+    else if (field->name() == "host")
+      options.set_host("aarch64");
+    else if (field->name() == "vulkan_env")
+      options.mutable_vulkan_env()->set_subgroup_size(16);
     else
       FAIL() << "this test must learn to change " << field->name();
     EXPECT_TRUE(keys.insert(getKey(options)).second) << field->name();
