@@ -13,6 +13,7 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from running import FAMILIES, Runner, require_target
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build" / "bin"
@@ -192,6 +193,24 @@ def server(tmp_path_factory):
 def kiln(server, tmp_path):
     """Runs `kiln` against the shared server, in the test's `tmp_path`; see run_kiln."""
     return lambda *arguments, **options: server.kiln(*arguments, **{"cwd": tmp_path, **options})
+
+
+@pytest.fixture(scope="session")
+def run(server):
+    """run(module, target, *inputs, flags=) gives the outputs of `kiln run`, and run.error(...) its message."""
+    return Runner(server)
+
+
+@pytest.fixture(params=FAMILIES)
+def target(request):
+    """For each family, the target that a device here can run. Without such a device, the test is skipped."""
+    return require_target(request.param)
+
+
+@pytest.fixture(params=[family for family in FAMILIES if family != "cpu"])
+def gpu_target(request):
+    """The same without the CPU."""
+    return require_target(request.param)
 
 
 @pytest.fixture(scope="session")
