@@ -1,4 +1,5 @@
 kiln_library(kiln_cli
+  Arrays.cpp
   CacheCommand.cpp
   CommandLine.cpp
   CompileCommand.cpp
@@ -6,15 +7,18 @@ kiln_library(kiln_cli
   Console.cpp
   Destination.cpp
   Diagnostics.cpp
+  FaultGuard.cpp
   Files.cpp
   Json.cpp
   ProgressLine.cpp
+  RunCommand.cpp
   ServerCommand.cpp
   StatusCommand.cpp
   TargetsCommand.cpp
   Text.cpp
-  PUBLIC kiln_client absl::synchronization
-  PRIVATE kiln_support CLI11::CLI11 absl::cleanup absl::str_format)
+  VulkanFlag.cpp
+  PUBLIC kiln_client kiln_runtime absl::synchronization
+  PRIVATE kiln_support kiln_target CLI11::CLI11 absl::cleanup absl::str_format)
 
 # Loading gRPC's 60 shared libraries takes longer than all the rest of a cache hit. LLD takes a symbol from an archive if
 # both its use and the archive come before any shared library that has it, so every archive is named here, ours too, and
@@ -26,5 +30,6 @@ list(REMOVE_DUPLICATES archives)
 list(TRANSFORM archives REPLACE "(.+)" "-l:lib\\1.a")
 
 kiln_program(kiln Main.cpp
-  PRIVATE kiln_cli kiln_client kiln_proto_grpc kiln_proto kiln_support ${archives} ${grpc_STATIC_LIBRARIES})
+  PRIVATE kiln_cli kiln_client kiln_runtime kiln_runtime_vulkan kiln_target kiln_proto_grpc kiln_proto kiln_support
+    ${archives} ${grpc_STATIC_LIBRARIES})
 target_link_options(kiln PRIVATE LINKER:--gc-sections)

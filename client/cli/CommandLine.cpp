@@ -7,6 +7,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -15,6 +16,9 @@ namespace kiln {
 namespace {
 
 bool looksLikeOption(const std::string &word) { return word.size() > 1 && word.starts_with('-'); }
+
+/// An empty word is most often a shell variable that was never set.
+std::string checkNotEmpty(const std::string &word) { return word.empty() ? "the value is empty" : ""; }
 
 std::vector<std::string> getLongOptions(const CLI::App &app) {
   std::vector<std::string> names;
@@ -52,8 +56,6 @@ void Command::addFlag(const std::string &names, bool &value, const std::string &
 
 void Command::addOption(const std::string &names, const std::string &placeholder, std::string &value,
                         const std::string &help) {
-  // An empty word is most often a shell variable that was never set.
-  auto checkNotEmpty = [](const std::string &word) { return word.empty() ? "the value is empty" : ""; };
   app->add_option(names, value, help)->type_name(placeholder)->take_last()->check(checkNotEmpty);
 }
 
@@ -64,6 +66,29 @@ void Command::addList(const std::string &names, const std::string &placeholder, 
       ->option_text(placeholder + ",...")
       ->delimiter(',')
       ->allow_extra_args(false);
+}
+
+void Command::addFiles(const std::string &name, const std::string &extension, std::vector<std::string> &values,
+                       const std::string &help) {
+  auto note = [this, &values, extension](const std::string &word) {
+    fileLists.push_back({&values, extension, word, app->remaining().size()});
+  };
+  app->add_option_function<std::string>(name, note, help)
+      ->option_text("X" + extension + "...")
+      ->trigger_on_parse()
+      ->check(checkNotEmpty);
+}
+
+void Command::shareWords() {
+  std::vector<std::string> words = app->remaining();
+  auto next = fileLists.begin();
+  const FileList *open = nullptr;
+  for (size_t i = 0; i <= words.size(); ++i) {
+    for (; next != fileLists.end() && next->position <= i; open = &*next++)
+      next->values->push_back(next->first);
+    if (i < words.size())
+      (open && absl::EndsWithIgnoreCase(words[i], open->extension) ? open->values : operands)->push_back(words[i]);
+  }
 }
 
 void Command::addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help) {
@@ -127,7 +152,7 @@ ExitStatus Command::run(std::vector<std::string> arguments) {
     next = parsed == chosen->subcommands.end() ? nullptr : parsed->get();
   }
   if (chosen->operands) {
-    *chosen->operands = chosen->app->remaining();
+    chosen->shareWords();
     chosen->operands->insert(chosen->operands->end(), literals.begin(), literals.end());
   } else if (!literals.empty()) {
     return reportError(absl::InvalidArgumentError("unexpected argument '" + literals.front() + "'"));

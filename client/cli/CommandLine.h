@@ -34,6 +34,9 @@ public:
   /// May be repeated. Each takes one word, which is split at commas.
   void addList(const std::string &names, const std::string &placeholder, std::vector<std::string> &values,
                const std::string &help);
+  /// May be repeated. Each takes one word as it is, and then any further words that end with `extension`.
+  void addFiles(const std::string &name, const std::string &extension, std::vector<std::string> &values,
+                const std::string &help);
   /// One or more words that are not options.
   void addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help);
 
@@ -44,8 +47,19 @@ public:
   ExitStatus run(std::vector<std::string> arguments);
 
 private:
+  /// One use of an option from `addFiles`.
+  struct FileList {
+    std::vector<std::string> *values;
+    std::string extension;
+    std::string first;
+    /// How many words that are not options came before it.
+    size_t position;
+  };
+
   Command(CLI::App *app, Command *parent);
 
+  /// Gives each word that is not an option to its file list, or else to the operands.
+  void shareWords();
   absl::Status checkWords() const;
   /// Such as `kiln cache`.
   std::string getFullName() const;
@@ -57,6 +71,7 @@ private:
   std::vector<std::unique_ptr<Command>> subcommands;
   std::string server;
   std::vector<std::string> *operands = nullptr;
+  std::vector<FileList> fileLists;
   Action action;
   /// Kept after `run`, so that the program can exit without waiting for gRPC's threads to stop.
   std::unique_ptr<Client> client;

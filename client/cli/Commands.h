@@ -6,6 +6,7 @@
 namespace kiln {
 
 void addCompileCommand(Command &program);
+void addRunCommand(Command &program);
 void addTargetsCommand(Command &program);
 void addStatusCommand(Command &program);
 void addCacheCommand(Command &program);

@@ -141,9 +141,9 @@ private:
 };
 
 ExitStatus runCompile(Client &client, const Arguments &arguments) {
-  absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest();
+  absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest(CompileFlags::Purpose::Ship);
   if (!request.ok())
-    return reportError(request.status());
+    return reportFlagError(request.status());
   for (const std::string &name : arguments.kinds) {
     absl::StatusOr<v1::ArtifactKind> kind = parseKind(name);
     if (!kind.ok())
@@ -165,7 +165,7 @@ void addCompileCommand(Command &program) {
   auto arguments = std::make_shared<Arguments>();
   command.addOperands("FILE", arguments->inputs, "MLIR as text or bytecode; - is standard input");
   command.addOption("-o,--output", "DIR/|FILE", arguments->output,
-                    "A folder (by default, this one), or a file or - for a single artifact");
+                    "A folder (by default, this one), or a file or - for one artifact; a header goes beside it");
   command.addList("--emit", "KIND", arguments->kinds, absl::StrJoin(getKindNames(), ", ") + "; by default, binary");
   command.addFlag("--json", arguments->json, "Print each reply as one line of JSON, without the binaries");
   arguments->flags.addTo(command);

@@ -1,47 +1,89 @@
 #include "client/cli/CompileFlags.h"
 
+#include "client/cli/Console.h"
 #include "client/cli/Files.h"
 #include "client/cli/Text.h"
+#include "client/cli/VulkanFlag.h"
+#include "client/runtime/ThisCpu.h"
 #include "support/Spelling.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
+
+#include <algorithm>
 
 namespace kiln {
 namespace {
 
 constexpr char kKindPrefix[] = "ARTIFACT_KIND_";
 
+std::string resolveTarget(const std::string &name) {
+  return isNamed(name, kNative) ? getNativeTarget() : escapeInvalidUtf8(name);
+}
+
 } // namespace
 
+bool isNamed(const std::string &word, const char *name) {
+  return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(word), name);
+}
+
 void CompileFlags::addTo(Command &command) {
-  command.addList("-t,--target", "TARGET", targets, "Such as sm_90 or gfx942; by default, the module's own");
-  command.addOption("-O", "LEVEL", optLevel, "How hard to optimise, from -O0 to -O3 (the default)");
-  command.addFlag("-g", debugInfo, "Add line tables");
-  command.addFlag("--ftz", ftz, "Let f32 arithmetic treat subnormal numbers as zero");
-  command.addFlag("--fast-math", fastMath, "Let floating-point code be reassociated and approximated");
-  command.addFlag("--bare-pointers", barePointers, "Pass each memref to a kernel as one pointer");
+  command.addList("-t,--target", "TARGET", targets,
+                  "Such as sm_90, gfx942, vulkan or native; by default, the module's own");
+  command.addOption("-O", "LEVEL", code.optLevel, "How hard to optimise, from -O0 to -O3 (the default)");
+  command.addFlag("-g", code.debugInfo, "Add line tables");
+  command.addFlag("--ftz", code.ftz, "Let f32 arithmetic treat subnormal numbers as zero");
+  command.addFlag("--fast-math", code.fastMath, "Let floating-point code be reassociated and approximated");
+  command.addFlag("--bare-pointers", code.barePointers, "Pass each memref to a kernel as one pointer");
+  command.addOption("--host", "TARGET", code.host, "The CPU that a GPU library's launcher runs on");
+  command.addOption("--vulkan-env", "FILE|native", code.vulkanEnv, "The features and limits that vulkan may use");
   command.addFlag("--no-cache", noCache, "Compile afresh, and neither read nor write the cache");
 }
 
-absl::StatusOr<v1::CompileRequest> CompileFlags::makeRequest() const {
-  v1::CompileRequest request;
-  for (const std::string &target : targets)
-    request.add_targets(escapeInvalidUtf8(target));
-  request.set_no_cache(noCache);
-
-  v1::Options &options = *request.mutable_options();
-  if (!optLevel.empty()) {
-    if (optLevel.size() > 1 || optLevel < "0" || optLevel > "3")
-      return absl::InvalidArgumentError("unknown optimisation level '-O" + optLevel + "'; use -O0, -O1, -O2 or -O3");
-    options.set_opt_level(optLevel.front() - '0');
+absl::StatusOr<v1::Options> CompileFlags::makeOptions(const CodeFlags &flags) {
+  v1::Options options;
+  if (const std::string &level = flags.optLevel; !level.empty()) {
+    if (level.size() > 1 || level < "0" || level > "3")
+      return absl::InvalidArgumentError("unknown optimisation level '-O" + level + "'; use -O0, -O1, -O2 or -O3");
+    options.set_opt_level(level.front() - '0');
   }
-  options.set_debug_info(debugInfo);
-  options.set_ftz(ftz);
-  options.set_fast_math(fastMath);
-  options.set_bare_pointers(barePointers);
+  options.set_debug_info(flags.debugInfo);
+  options.set_ftz(flags.ftz);
+  options.set_fast_math(flags.fastMath);
+  options.set_bare_pointers(flags.barePointers);
+  options.set_host(resolveTarget(flags.host));
+  if (!flags.vulkanEnv.empty()) {
+    absl::StatusOr<v1::VulkanEnvironment> environment = loadVulkanEnvironment(flags.vulkanEnv);
+    if (!environment.ok())
+      return environment.status();
+    *options.mutable_vulkan_env() = *std::move(environment);
+  }
+  return options;
+}
+
+absl::StatusOr<v1::CompileRequest> CompileFlags::makeRequest(Purpose purpose) const {
+  CodeFlags flags = code;
+  if (purpose == Purpose::RunHere) {
+    if (flags.host.empty())
+      flags.host = getThisArchitecture();
+    if (flags.vulkanEnv.empty() && std::ranges::any_of(targets, [](auto &name) { return isNamed(name, "vulkan"); }))
+      flags.vulkanEnv = kNative;
+  }
+  absl::StatusOr<v1::Options> options = makeOptions(flags);
+  if (!options.ok())
+    return options.status();
+  v1::CompileRequest request;
+  *request.mutable_options() = *std::move(options);
+  for (const std::string &target : targets)
+    request.add_targets(resolveTarget(target));
+  request.set_no_cache(noCache);
   return request;
+}
+
+ExitStatus reportFlagError(const absl::Status &error) {
+  return reportError(error, absl::IsNotFound(error) ? ExitStatus::Device : ExitStatus::Usage);
 }
 
 std::vector<std::string> getKindNames() {

@@ -10,24 +10,54 @@
 
 namespace kiln {
 
+/// As a target or a Vulkan environment, this means what this machine has.
+inline constexpr char kNative[] = "native";
+
+/// Whether `word` is `name`, in any letter case and with any blanks around it.
+bool isNamed(const std::string &word, const char *name);
+
 /// The flags of every command that compiles: the targets, and whatever changes the code.
 class CompileFlags {
 public:
+  /// With `RunHere`, the host and the Vulkan environment are by default this machine's.
+  enum class Purpose { Ship, RunHere };
+
   /// This object must stay where it is until `command` has been parsed.
   void addTo(Command &command);
 
   /// A request with no module and no kinds. Targets are left for the server to check, since it may know newer ones.
-  absl::StatusOr<v1::CompileRequest> makeRequest() const;
+  /// The error is for `reportFlagError`.
+  absl::StatusOr<v1::CompileRequest> makeRequest(Purpose purpose) const;
+
+  /// As they were typed.
+  const std::vector<std::string> &getTargets() const { return targets; }
+
+  /// True if any flag that changes the code was given.
+  bool changesCode() const { return code != CodeFlags(); }
 
 private:
+  /// A new option is a field here, a line in `addTo`, and one in `makeOptions`.
+  struct CodeFlags {
+    bool operator==(const CodeFlags &) const = default;
+
+    std::string optLevel;
+    bool debugInfo = false;
+    bool ftz = false;
+    bool fastMath = false;
+    bool barePointers = false;
+    std::string host;
+    std::string vulkanEnv;
+  };
+
+  static absl::StatusOr<v1::Options> makeOptions(const CodeFlags &flags);
+
   std::vector<std::string> targets;
-  std::string optLevel;
-  bool debugInfo = false;
-  bool ftz = false;
-  bool fastMath = false;
-  bool barePointers = false;
+  CodeFlags code;
   bool noCache = false;
 };
+
+/// Prints an error of `makeRequest`, and returns the exit status that it calls for.
+[[nodiscard]] ExitStatus reportFlagError(const absl::Status &error);
 
 /// The names that `--emit` takes, such as `binary`.
 std::vector<std::string> getKindNames();

@@ -22,13 +22,15 @@ ExitStatus printOutput(std::string_view text) {
 
 void printMessage(std::string_view text) { writeAll(STDERR_FILENO, text); }
 
-ExitStatus reportError(const absl::Status &error) {
+ExitStatus reportError(const absl::Status &error) { return reportError(error, getExitStatus(error)); }
+
+ExitStatus reportError(const absl::Status &error, ExitStatus status) {
   std::string text = "kiln: error: ";
   const char *indent = "";
   for (absl::string_view line : absl::StrSplit(error.message(), '\n'))
     text += std::exchange(indent, "  ") + escapeText(std::string(line)) + '\n';
   printMessage(text);
-  return getExitStatus(error);
+  return status;
 }
 
 } // namespace kiln

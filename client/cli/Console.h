@@ -24,4 +24,7 @@ void printMessage(std::string_view text);
 /// Prints `kiln: error: MESSAGE`, escaped, and returns the exit status that it calls for.
 [[nodiscard]] ExitStatus reportError(const absl::Status &error);
 
+/// The same for an error that is not the client library's, and returns `status`.
+[[nodiscard]] ExitStatus reportError(const absl::Status &error, ExitStatus status);
+
 } // namespace kiln

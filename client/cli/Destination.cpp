@@ -40,6 +40,8 @@ struct Layout {
   std::vector<OutputFile> files;
   Destination::Paths names;
   v1::Manifest manifest;
+  /// The name of the last header.
+  std::string header;
 };
 
 absl::Status Layout::add(const v1::Result &result, bool isBundle) {
@@ -60,8 +62,19 @@ absl::Status Layout::add(const v1::Result &result, bool isBundle) {
     }
     files.push_back({name, artifact.data()});
     names.back().push_back(name);
+    if (artifact.kind() == v1::ARTIFACT_KIND_HEADER)
+      header = name;
   }
   return absl::OkStatus();
+}
+
+/// Where the header of the artifact at `path` goes. A stream or a device has no such place.
+std::optional<std::string> getHeaderBeside(const std::string &path) {
+  std::error_code unreadable;
+  if (path == kStandardStream || fs::is_other(path, unreadable) || path.starts_with("/dev/fd/") ||
+      path == "/dev/stdout")
+    return std::nullopt;
+  return fs::path(path).replace_extension(".h");
 }
 
 } // namespace
@@ -99,8 +112,19 @@ absl::StatusOr<Destination::Paths> Destination::write(const std::string &input,
   if (!status.ok())
     return status;
 
+  const bool headerGoesBeside = !isFolder && layout.files.size() == 2 && !layout.header.empty();
+  const std::optional<std::string> headerPath = headerGoesBeside ? getHeaderBeside(path) : std::nullopt;
   std::string manifest;
-  if (isFolder) {
+  if (headerGoesBeside) {
+    if (headerPath == path)
+      return absl::InvalidArgumentError("-o " + quote(path) +
+                                        " is also where the header would go; use another extension");
+    if (!headerPath) {
+      std::erase_if(layout.files, [&](const OutputFile &file) { return file.path == layout.header; });
+      for (auto &names : layout.names)
+        std::erase(names, layout.header);
+    }
+  } else if (isFolder) {
     layout.manifest.set_format_version(kManifestVersion);
     manifest = formatManifest(std::move(layout.manifest));
     // Last, so that whoever sees a new manifest finds the files that it names.
@@ -110,7 +134,9 @@ absl::StatusOr<Destination::Paths> Destination::write(const std::string &input,
                                                    layout.files.size(), " artifacts; name a folder, as in -o out/"));
   }
 
-  auto place = [&](std::string &name) { name = isFolder ? path + name : path; };
+  auto place = [&](std::string &name) {
+    name = isFolder ? path + name : headerPath && name == layout.header ? *headerPath : path;
+  };
   for (OutputFile &file : layout.files)
     place(file.path);
   for (auto &names : layout.names)

@@ -11,7 +11,8 @@
 
 namespace kiln {
 
-/// Where `kiln compile` puts its results: a folder, or one file. It never overwrites an input. Thread-safe.
+/// Where `kiln compile` puts its results: a folder, or one file with its header beside it. It never overwrites an
+/// input. Thread-safe.
 class Destination {
 public:
   /// `output` is what followed `-o`, if anything. Nothing is created yet. INVALID_ARGUMENT if the results of two inputs

@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// How `kiln` exits. When several apply, the highest wins.
-enum class ExitStatus { Done = 0, Refused = 1, Usage = 2, Service = 3, CompilerFailed = 4 };
+enum class ExitStatus { Done = 0, Refused = 1, Usage = 2, Service = 3, CompilerFailed = 4, Device = 5 };
 
 /// For an error of the client library.
 inline ExitStatus getExitStatus(const absl::Status &status) {

@@ -15,8 +15,9 @@ int main(int argc, char **argv) {
   // A write past the limit on file size then fails, and is cleaned up like any other.
   std::signal(SIGXFSZ, SIG_IGN);
 
-  kiln::Command program("Compiles MLIR to device binaries, through a Kiln server.");
+  kiln::Command program("Compiles MLIR to device binaries, through a Kiln server, and runs them.");
   kiln::addCompileCommand(program);
+  kiln::addRunCommand(program);
   kiln::addTargetsCommand(program);
   kiln::addStatusCommand(program);
   kiln::addCacheCommand(program);

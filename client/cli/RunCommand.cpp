@@ -1,0 +1,271 @@
+#include "client/cli/Arrays.h"
+#include "client/cli/Commands.h"
+#include "client/cli/CompileFlags.h"
+#include "client/cli/Console.h"
+#include "client/cli/Diagnostics.h"
+#include "client/cli/FaultGuard.h"
+#include "client/cli/Files.h"
+#include "client/cli/ProgressLine.h"
+#include "client/cli/Text.h"
+#include "client/runtime/Context.h"
+#include "client/runtime/Library.h"
+#include "client/runtime/Npy.h"
+#include "pipeline/target/Target.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <set>
+
+namespace kiln {
+namespace {
+
+/// Each call's time is kept, for the median.
+constexpr uint32_t kMostRepeats = 1'000'000;
+
+struct Arguments {
+  std::vector<std::string> files;
+  CompileFlags flags;
+  std::string entry;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string repeat;
+};
+
+/// For an error of the runtime while the program runs.
+ExitStatus reportRunError(const absl::Status &error) {
+  bool fromDevice = absl::IsInternal(error) || absl::IsFailedPrecondition(error);
+  return reportError(error, fromDevice ? ExitStatus::Device : ExitStatus::Refused);
+}
+
+/// Such as `result 0` and `argument 2`.
+std::vector<std::string> nameOutputs(const kiln_entry &entry) {
+  std::vector<std::string> names;
+  names.reserve(entry.result_count);
+  for (uint32_t i = 0; i < entry.result_count; ++i)
+    names.push_back(absl::StrCat("result ", i));
+  for (uint32_t i : getWrittenArguments(entry))
+    names.push_back(absl::StrCat("argument ", i));
+  return names;
+}
+
+std::string formatTime(absl::Duration time) {
+  double microseconds = absl::ToDoubleMicroseconds(time);
+  return microseconds < 1000 ? absl::StrFormat("%.1f us", microseconds)
+                             : absl::StrFormat("%.2f ms", microseconds / 1000);
+}
+
+/// One `kiln run`. A step that returns an exit status has reported its own failure.
+class Run {
+public:
+  Run(Client &client, const Arguments &arguments) : client(client), arguments(arguments) {}
+
+  ExitStatus run() {
+    if (absl::Status status = readArguments(); !status.ok())
+      return reportError(status);
+    if (ExitStatus status = loadLibrary(); status != ExitStatus::Done)
+      return status;
+    if (absl::Status status = chooseEntry(); !status.ok())
+      return reportError(status);
+    absl::StatusOr<std::unique_ptr<Context>> context = Context::createFor(binaries);
+    if (!context.ok())
+      return reportRunError(context.status());
+    for (const kiln_binary *binary : library->getBinaries()) {
+      if (std::ranges::count(binaries, binary) == 0)
+        (*context)->exclude(*binary);
+    }
+    return execute(**context);
+  }
+
+private:
+  const std::string &getFile() const { return arguments.files.front(); }
+
+  absl::Status readArguments() {
+    if (arguments.files.size() > 1)
+      return absl::InvalidArgumentError("unexpected argument '" + arguments.files[1] +
+                                        "'; 'kiln run' takes one file, and arrays follow --input");
+    if (!arguments.repeat.empty() &&
+        (!absl::SimpleAtoi(arguments.repeat, &repeats) || repeats == 0 || repeats > kMostRepeats))
+      return absl::InvalidArgumentError(
+          absl::StrCat("--repeat takes a number from 1 to ", kMostRepeats, ", not '", arguments.repeat, "'"));
+    std::set<std::filesystem::path> written;
+    for (const std::string &path : arguments.outputs) {
+      if (path != kStandardStream && identifyFile(path) && identifyFile(path) == identifyFile(getFile()))
+        return absl::InvalidArgumentError("writing '" + path + "' would overwrite the program");
+      std::error_code unreadable;
+      auto resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(path, unreadable), unreadable);
+      if (!unreadable && !written.insert(resolved).second && !std::filesystem::is_character_file(path, unreadable))
+        return absl::InvalidArgumentError("two outputs would be written to '" + path + "'");
+    }
+    for (const std::string &path : arguments.inputs) {
+      absl::StatusOr<HostArray> array = readNpyFile(path == kStandardStream ? "/dev/stdin" : path);
+      if (!array.ok())
+        return array.status();
+      inputs.push_back(*std::move(array));
+    }
+    return absl::OkStatus();
+  }
+
+  ExitStatus loadLibrary() {
+    absl::StatusOr<std::string> contents = readFile(getFile());
+    if (!contents.ok())
+      return reportError(contents.status());
+    const bool isBuilt = Library::looksLikeLibrary(*contents);
+    if (ExitStatus status = isBuilt ? ExitStatus::Done : compile(*contents); status != ExitStatus::Done)
+      return status;
+    absl::StatusOr<std::unique_ptr<Library>> loaded = Library::load(*contents);
+    if (!loaded.ok())
+      return reportError(absl::UnknownError(absl::StrCat(isBuilt ? "cannot run '" : "cannot run the library of '",
+                                                         getFile(), "': ", loaded.status().message())),
+                         absl::IsFailedPrecondition(loaded.status()) ? ExitStatus::Device : ExitStatus::Usage);
+    library = *std::move(loaded);
+    binaries.assign(library->getBinaries().begin(), library->getBinaries().end());
+    absl::Status status = isBuilt ? keepNamedBinaries() : absl::OkStatus();
+    return status.ok() ? ExitStatus::Done : reportError(status);
+  }
+
+  /// Replaces a module with its library.
+  ExitStatus compile(std::string &contents) {
+    absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest(CompileFlags::Purpose::RunHere);
+    if (!request.ok())
+      return reportFlagError(request.status());
+    request->set_module(std::move(contents));
+    request->set_file_name(getInputName(getFile()));
+    request->add_kinds(v1::ARTIFACT_KIND_LIBRARY);
+    ProgressLine progress(1);
+    absl::StatusOr<v1::CompileResponse> response =
+        client.compile(*request, {.onProgress = progress.observe(0, request->file_name())});
+    progress.finish(0, [] {});
+    if (!response.ok())
+      return reportError(response.status());
+    printMessage(formatDiagnostics(*response, wantsColor()));
+    if (response->outcome() != v1::OUTCOME_SUCCEEDED)
+      return getExitStatus(response->outcome());
+    for (auto *results : {response->mutable_bundles(), response->mutable_results()}) {
+      for (v1::Result &result : *results) {
+        auto &artifacts = *result.mutable_artifacts();
+        auto found = std::ranges::find(artifacts, v1::ARTIFACT_KIND_LIBRARY, &v1::Artifact::kind);
+        if (found != artifacts.end()) {
+          contents = std::move(*found->mutable_data());
+          return ExitStatus::Done;
+        }
+      }
+    }
+    return reportError(absl::InternalError("the server sent no library"));
+  }
+
+  /// For a built library, `-t` narrows the choice, and `native` stands for all its CPU code.
+  absl::Status keepNamedBinaries() {
+    if (arguments.flags.changesCode())
+      return absl::InvalidArgumentError("'" + getFile() +
+                                        "' is already compiled, so of the compiler's options it takes only -t");
+    std::vector<const kiln_binary *> kept;
+    for (const std::string &name : arguments.flags.getTargets()) {
+      const bool isNative = isNamed(name, kNative);
+      absl::StatusOr<Target> target = Target::parse(name);
+      if (!isNative && !target.ok())
+        return target.status();
+      const size_t before = kept.size();
+      std::ranges::copy_if(binaries, std::back_inserter(kept), [&](const kiln_binary *binary) {
+        return isNative ? binary->family == KILN_CPU : binary->target == target->getName();
+      });
+      if (kept.size() == before)
+        return absl::InvalidArgumentError(absl::StrCat(
+            "'", getFile(), "' has no code for ", name, ", only for ",
+            absl::StrJoin(binaries, ", ", [](std::string *text, auto *binary) { *text += binary->target; })));
+    }
+    if (!kept.empty())
+      binaries = kept;
+    return absl::OkStatus();
+  }
+
+  absl::Status chooseEntry() {
+    absl::StatusOr<const kiln_entry *> found = library->findEntry(arguments.entry);
+    // In MLIR it is written `@name`.
+    if (!found.ok() && arguments.entry.starts_with('@'))
+      found = library->findEntry(arguments.entry.substr(1));
+    if (!found.ok())
+      return found.status();
+    entry = *found;
+    if (absl::Status status = checkArgumentCount(*entry, inputs.size()); !status.ok())
+      return status;
+    std::vector<std::string> names = nameOutputs(*entry);
+    if (!arguments.outputs.empty() && arguments.outputs.size() != names.size())
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", entry->name, "' has ", names.size(), names.size() == 1 ? " output" : " outputs", ", not ",
+                       arguments.outputs.size(), names.empty() ? "" : ": ", absl::StrJoin(names, ", ")));
+    return absl::OkStatus();
+  }
+
+  ExitStatus execute(Context &context) {
+    exitOnFault();
+    absl::StatusOr<std::vector<HostArray>> outputs = context.run(*entry, inputs);
+    // That call has loaded the code, so the timed ones do not.
+    absl::StatusOr<std::vector<absl::Duration>> times = std::vector<absl::Duration>();
+    if (outputs.ok() && repeats > 0)
+      times = context.time(*entry, inputs, repeats);
+    // The program prints through the C library, and `kiln` exits without flushing that.
+    std::fflush(stdout);
+    if (!outputs.ok() || !times.ok())
+      return reportRunError(outputs.ok() ? times.status() : outputs.status());
+    if (repeats > 0) {
+      std::ranges::sort(*times);
+      absl::Duration median = ((*times)[(repeats - 1) / 2] + (*times)[repeats / 2]) / 2;
+      printMessage(
+          escapeText(absl::StrFormat("%s on %s, %d %s: median %s, min %s, max %s", entry->name,
+                                     context.getDevice().name(), repeats, repeats == 1 ? "call" : "calls",
+                                     formatTime(median), formatTime(times->front()), formatTime(times->back()))) +
+          '\n');
+    }
+    return arguments.outputs.empty() ? print(*outputs) : write(*std::move(outputs));
+  }
+
+  ExitStatus print(const std::vector<HostArray> &outputs) const {
+    std::vector<std::string> names = nameOutputs(*entry);
+    std::string text;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      absl::StrAppend(&text, names[i], ": ", formatType(outputs[i]), "\n", formatElements(outputs[i]), "\n");
+    return printOutput(text);
+  }
+
+  ExitStatus write(std::vector<HostArray> outputs) const {
+    std::vector<std::string> contents(outputs.size());
+    std::vector<OutputFile> files;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      contents[i] = formatNpy(std::exchange(outputs[i], {}));
+      files.push_back({arguments.outputs[i], contents[i]});
+    }
+    absl::Status status = writeFiles(files);
+    return status.ok() ? ExitStatus::Done : reportError(status);
+  }
+
+  Client &client;
+  const Arguments &arguments;
+  uint32_t repeats = 0;
+  std::vector<HostArray> inputs;
+  std::unique_ptr<Library> library;
+  /// Those of the library's that may run.
+  std::vector<const kiln_binary *> binaries;
+  const kiln_entry *entry = nullptr;
+};
+
+} // namespace
+
+void addRunCommand(Command &program) {
+  Command &command = program.addSubcommand("run", "Run a function of a module or of a library");
+  auto arguments = std::make_shared<Arguments>();
+  command.addOperands("FILE", arguments->files, "MLIR, or a library from --emit library; - is standard input");
+  command.addOption("--entry", "NAME", arguments->entry, "By default main, or else the only public function");
+  command.addFiles("--input", ".npy", arguments->inputs, "One for each argument; a scalar is a 0-d array");
+  command.addFiles("--output", ".npy", arguments->outputs,
+                   "One for each result, then for each written argument; by default they are printed");
+  command.addOption("--repeat", "N", arguments->repeat, "Also time N more calls");
+  arguments->flags.addTo(command);
+  command.setAction([arguments](Client &client) { return Run(client, *arguments).run(); });
+}
+
+} // namespace kiln

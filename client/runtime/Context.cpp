@@ -1,0 +1,234 @@
+#include "client/runtime/Context.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+/// What the entry that last failed on this thread reported.
+thread_local std::string reported;
+
+/// An error as the functions of a `kiln_context` return it.
+const char *toMessage(const absl::Status &status) {
+  thread_local std::string message;
+  if (status.ok())
+    return nullptr;
+  message = std::string(status.message());
+  return message.c_str();
+}
+
+template <typename Value>
+const char *deliver(const absl::StatusOr<Value> &value, Value *destination) {
+  if (value.ok())
+    *destination = *value;
+  return toMessage(value.status());
+}
+
+Context &getOwner(kiln_context *table) { return *static_cast<Context *>(table->user); }
+
+absl::StatusCode getCode(int32_t status) {
+  switch (status) {
+  case KILN_INVALID_ARGUMENT:
+    return absl::StatusCode::kInvalidArgument;
+  case KILN_CHECK_FAILED:
+    return absl::StatusCode::kAborted;
+  case KILN_OUT_OF_MEMORY:
+    return absl::StatusCode::kResourceExhausted;
+  case KILN_UNSUPPORTED:
+    return absl::StatusCode::kFailedPrecondition;
+  default:
+    return absl::StatusCode::kInternal;
+  }
+}
+
+std::string describeArgument(const kiln_entry &entry, size_t index) {
+  return absl::StrCat("argument ", index, " (", entry.arguments[index]->text, ")");
+}
+
+std::vector<kiln_value> getValues(const std::vector<DeviceValue> &owners) {
+  std::vector<kiln_value> values(owners.size());
+  std::ranges::transform(owners, values.begin(), &DeviceValue::get);
+  return values;
+}
+
+} // namespace
+
+std::vector<uint32_t> getWrittenArguments(const kiln_entry &entry) {
+  std::vector<uint32_t> written;
+  for (uint32_t i = 0; i < entry.argument_count; ++i) {
+    if (entry.arguments[i]->flags & KILN_WRITTEN)
+      written.push_back(i);
+  }
+  return written;
+}
+
+absl::Status checkArgumentCount(const kiln_entry &entry, size_t count) {
+  if (count == entry.argument_count)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("'", entry.name, "' takes ", entry.argument_count, entry.argument_count == 1 ? " input" : " inputs",
+                   ", not ", count, ": ",
+                   count < entry.argument_count ? "there is none for " + describeArgument(entry, count)
+                                                : absl::StrCat("it has no argument ", entry.argument_count)));
+}
+
+Context::Context(std::unique_ptr<Device> device) : device(std::move(device)) { fillTable(); }
+
+Context::~Context() {
+  for (const auto &[id, addresses] : globals) {
+    for (const auto &[index, address] : addresses)
+      device->release(address);
+  }
+}
+
+void Context::fillTable() {
+  table.version = KILN_ABI_VERSION;
+  table.family = device->family();
+  table.user = this;
+  table.report = [](kiln_context *, int32_t, const char *message) { reported = message; };
+  table.rate = [](kiln_context *self, const kiln_binary *binary, int32_t *rating) {
+    return deliver(getOwner(self).rate(*binary), rating);
+  };
+  table.allocate = [](kiln_context *self, uint64_t bytes, void **address) {
+    return deliver(getOwner(self).device->allocate(bytes), address);
+  };
+  table.release = [](kiln_context *self, void *address) { getOwner(self).device->release(address); };
+  table.copy = [](kiln_context *self, void *to, const void *from, uint64_t bytes, uint32_t direction) {
+    return toMessage(getOwner(self).device->copy(to, from, bytes, static_cast<kiln_direction>(direction)));
+  };
+  table.fill = [](kiln_context *self, void *address, uint32_t value, uint32_t elementBytes, uint64_t count) {
+    return toMessage(getOwner(self).device->fill(address, value, elementBytes, count));
+  };
+  table.launch = [](kiln_context *self, const kiln_launch *launch) {
+    return toMessage(getOwner(self).device->launch(*launch));
+  };
+  table.wait = [](kiln_context *self) { return toMessage(getOwner(self).device->wait()); };
+  table.get_global = [](kiln_context *self, const kiln_binary *binary, uint32_t index, const void *initial,
+                        uint64_t bytes, void **address) {
+    return deliver(getOwner(self).getGlobal(*binary, index, initial, bytes), address);
+  };
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Context::createFor(std::span<const kiln_binary *const> binaries) {
+  std::string reasons;
+  for (kiln_family family : {KILN_CUDA, KILN_ROCM, KILN_VULKAN, KILN_CPU}) {
+    if (std::ranges::count(binaries, family, &kiln_binary::family) == 0)
+      continue;
+    absl::StatusOr<std::unique_ptr<Device>> device = openDevice(family);
+    std::unique_ptr<Context> context = device.ok() ? std::make_unique<Context>(std::move(*device)) : nullptr;
+    for (const kiln_binary *binary : binaries) {
+      if (binary->family != family)
+        continue;
+      absl::Status status = context ? context->rate(*binary).status() : device.status();
+      if (status.ok())
+        return context;
+      absl::StrAppend(&reasons, binaries.size() > 1 ? "\n" : " ", binary->target, ": ", status.message());
+    }
+  }
+  return absl::FailedPreconditionError(binaries.size() > 1 ? "no device here can run any of the targets:" + reasons
+                                                           : "no device here can run" + reasons);
+}
+
+void Context::exclude(const kiln_binary &binary) {
+  absl::MutexLock lock(&mutex);
+  ratings.insert_or_assign(binary.id, absl::FailedPreconditionError("the caller has excluded it"));
+}
+
+absl::StatusOr<int32_t> Context::rate(const kiln_binary &binary) {
+  absl::MutexLock lock(&mutex);
+  auto known = ratings.find(binary.id);
+  return (known != ratings.end() ? known : ratings.emplace(binary.id, device->rate(binary)).first)->second;
+}
+
+absl::StatusOr<void *> Context::getGlobal(const kiln_binary &binary, uint32_t index, const void *initial,
+                                          uint64_t bytes) {
+  // The lock lasts through the copy, so that no thread gets the address before the contents are there.
+  absl::MutexLock lock(&mutex);
+  auto &addresses = globals[binary.id];
+  if (auto known = addresses.find(index); known != addresses.end())
+    return known->second;
+  absl::StatusOr<void *> address = device->allocate(bytes);
+  if (!address.ok())
+    return address;
+  if (absl::Status copied = device->copy(*address, initial, bytes, KILN_TO_DEVICE); !copied.ok()) {
+    device->release(*address);
+    return copied;
+  }
+  return addresses[index] = *address;
+}
+
+absl::StatusOr<std::vector<DeviceValue>> Context::call(const kiln_entry &entry, std::span<const kiln_value> arguments) {
+  if (absl::Status status = checkArgumentCount(entry, arguments.size()); !status.ok())
+    return status;
+  std::vector<kiln_value> values(entry.result_count);
+  if (int32_t status = entry.call(&table, arguments.data(), values.data()); status != KILN_OK)
+    return absl::Status(getCode(status), std::exchange(reported, ""));
+  std::vector<DeviceValue> results;
+  results.reserve(values.size());
+  for (const kiln_value &value : values)
+    results.push_back(DeviceValue::adopt(*device, value, *entry.results[results.size()]));
+  return results;
+}
+
+absl::StatusOr<std::vector<DeviceValue>> Context::upload(const kiln_entry &entry, std::span<const HostArray> inputs) {
+  if (absl::Status status = checkArgumentCount(entry, inputs.size()); !status.ok())
+    return status;
+  std::vector<DeviceValue> arguments;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    absl::StatusOr<DeviceValue> argument = DeviceValue::upload(*device, inputs[i], *entry.arguments[i]);
+    if (!argument.ok())
+      return absl::Status(argument.status().code(), absl::StrCat(describeArgument(entry, i), " of '", entry.name,
+                                                                 "': ", argument.status().message()));
+    arguments.push_back(*std::move(argument));
+  }
+  return arguments;
+}
+
+absl::StatusOr<std::vector<HostArray>> Context::run(const kiln_entry &entry, std::span<const HostArray> inputs) {
+  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs);
+  if (!arguments.ok())
+    return arguments.status();
+  absl::StatusOr<std::vector<DeviceValue>> values = call(entry, getValues(*arguments));
+  if (!values.ok())
+    return values.status();
+  if (absl::Status status = device->wait(); !status.ok())
+    return absl::InternalError(status.message());
+  for (uint32_t index : getWrittenArguments(entry))
+    values->push_back(std::move((*arguments)[index]));
+
+  std::vector<HostArray> outputs;
+  for (const DeviceValue &value : *values) {
+    absl::StatusOr<HostArray> output = value.download();
+    if (!output.ok())
+      return output.status();
+    outputs.push_back(*std::move(output));
+  }
+  return outputs;
+}
+
+absl::StatusOr<std::vector<absl::Duration>> Context::time(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                                          size_t count) {
+  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs);
+  if (!arguments.ok())
+    return arguments.status();
+  std::vector<absl::Duration> times;
+  while (times.size() < count) {
+    for (uint32_t index : times.empty() ? std::vector<uint32_t>() : getWrittenArguments(entry)) {
+      absl::StatusOr<DeviceValue> fresh = DeviceValue::upload(*device, inputs[index], *entry.arguments[index]);
+      if (!fresh.ok())
+        return fresh.status();
+      (*arguments)[index] = *std::move(fresh);
+    }
+    std::vector<kiln_value> values = getValues(*arguments);
+    absl::StatusOr<std::vector<DeviceValue>> results = std::vector<DeviceValue>();
+    absl::StatusOr<absl::Duration> time = device->time([&] { return (results = call(entry, values)).status(); });
+    if (!time.ok())
+      return results.ok() ? absl::InternalError(time.status().message()) : results.status();
+    times.push_back(*time);
+  }
+  return times;
+}
+
+} // namespace kiln

@@ -1,0 +1,82 @@
+/// Calls the entries of libraries on one device.
+///
+///   auto library = kiln::Library::loadFile("model.so");
+///   auto context = kiln::Context::createFor((*library)->getBinaries());
+///   auto outputs = (*context)->run(**(*library)->findEntry("main"), inputs);
+///
+/// The code of an error tells what happened:
+///   INVALID_ARGUMENT     an argument is wrong, and the message names it
+///   ABORTED              an assert or another check of the program failed
+///   RESOURCE_EXHAUSTED   the device is out of memory
+///   INTERNAL             the driver refused the code, or the code faulted
+///   FAILED_PRECONDITION  no device here can run any of the binaries
+#pragma once
+
+#include "client/runtime/Device.h"
+#include "client/runtime/DeviceValue.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace kiln {
+
+/// The first device of a family, whose driver is loaded now. NOT_FOUND if there is no driver or no device.
+absl::StatusOr<std::unique_ptr<Device>> openDevice(kiln_family family);
+
+/// The positions of the arguments that an entry may write.
+std::vector<uint32_t> getWrittenArguments(const kiln_entry &entry);
+
+/// INVALID_ARGUMENT, naming the first argument that is missing, unless `count` is what the entry takes.
+absl::Status checkArgumentCount(const kiln_entry &entry, size_t count);
+
+/// A device as a `kiln_context`, with the ratings and globals of the binaries that it has met. Thread-safe. It must
+/// outlive the values that it returns.
+class Context {
+public:
+  explicit Context(std::unique_ptr<Device> device);
+  ~Context();
+
+  /// Opens the first of CUDA, ROCm, Vulkan and the CPU that can run one of `binaries`. It loads no other family's
+  /// driver than theirs.
+  static absl::StatusOr<std::unique_ptr<Context>> createFor(std::span<const kiln_binary *const> binaries);
+
+  /// Keeps entries from choosing this binary from now on.
+  void exclude(const kiln_binary &binary);
+
+  Device &getDevice() const { return *device; }
+
+  /// For calling an entry's C function directly.
+  kiln_context *get() { return &table; }
+
+  /// Enqueues the entry, whose buffers are on the device, and returns its results. It does not wait for the work.
+  absl::StatusOr<std::vector<DeviceValue>> call(const kiln_entry &entry, std::span<const kiln_value> arguments);
+
+  /// One value on the device for each input.
+  absl::StatusOr<std::vector<DeviceValue>> upload(const kiln_entry &entry, std::span<const HostArray> inputs);
+
+  /// Copies the inputs to the device, calls the entry and waits. Returns the results, and then each written argument.
+  absl::StatusOr<std::vector<HostArray>> run(const kiln_entry &entry, std::span<const HostArray> inputs);
+
+  /// Calls the entry `count` times, each time on the inputs as given, and returns how long each took on the device.
+  /// The copies are not counted.
+  absl::StatusOr<std::vector<absl::Duration>> time(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                                   size_t count);
+
+private:
+  void fillTable();
+  absl::StatusOr<int32_t> rate(const kiln_binary &binary);
+  absl::StatusOr<void *> getGlobal(const kiln_binary &binary, uint32_t index, const void *initial, uint64_t bytes);
+
+  const std::unique_ptr<Device> device;
+  kiln_context table = {};
+  absl::Mutex mutex;
+  /// By a binary's id.
+  absl::flat_hash_map<std::string, absl::StatusOr<int32_t>> ratings ABSL_GUARDED_BY(mutex);
+  absl::flat_hash_map<std::string, absl::flat_hash_map<uint32_t, void *>> globals ABSL_GUARDED_BY(mutex);
+};
+
+} // namespace kiln

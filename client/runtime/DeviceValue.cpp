@@ -1,0 +1,145 @@
+#include "client/runtime/DeviceValue.h"
+
+#include "support/Units.h"
+
+#include <absl/numeric/int128.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace kiln {
+namespace {
+
+/// What every device's allocations are aligned to.
+constexpr int64_t kDeviceAlignment = 64;
+/// The gaps of a strided buffer are made on the host, so a type must not be able to ask for any amount of them.
+constexpr uint64_t kMostPadding = 1 * kGiB;
+
+/// The positions of the lowest and the highest element of a strided buffer that has some, counted from its offset.
+struct Reach {
+  void add(int64_t size, int64_t stride) {
+    (stride < 0 ? lowest : highest) += absl::int128(std::max<int64_t>(size - 1, 0)) * stride;
+  }
+
+  absl::int128 lowest = 0;
+  absl::int128 highest = 0;
+};
+
+/// Sets the strides and the offset of `value`, and returns the bytes from its `data` on.
+absl::StatusOr<std::string> layOut(const HostArray &array, const kiln_signature &signature, kiln_value &value) {
+  const int64_t width = getElementType(array.type).bytes;
+  auto getStride = [&](int64_t dimension) { return signature.strides ? signature.strides[dimension] : KILN_DYNAMIC; };
+  Reach reach;
+  for (int64_t i = 0; i < value.rank; ++i) {
+    if (getStride(i) != KILN_DYNAMIC)
+      reach.add(value.sizes[i], value.strides[i] = getStride(i));
+  }
+  // Each free stride steps over all that is placed so far.
+  for (int64_t i = value.rank - 1; i >= 0; --i) {
+    if (getStride(i) == KILN_DYNAMIC)
+      reach.add(value.sizes[i], value.strides[i] = static_cast<int64_t>(reach.highest - reach.lowest + 1));
+  }
+  value.flags = KILN_STRIDED;
+  value.offset = signature.offset == KILN_DYNAMIC ? static_cast<int64_t>(-reach.lowest) : signature.offset;
+  if (array.bytes.empty())
+    return std::string();
+  if (value.offset + reach.lowest < 0)
+    return absl::InvalidArgumentError("its layout puts elements before the start of the buffer");
+  absl::int128 count = value.offset + reach.highest + 1;
+  if (count <= 0 || count > (array.bytes.size() + kMostPadding) / width)
+    return absl::InvalidArgumentError("its layout leaves more than 1 GiB of gaps");
+
+  std::string storage(static_cast<size_t>(count * width), '\0');
+  const char *next = array.bytes.data();
+  forEachPosition(array.shape, value.strides, value.offset, [&](int64_t position) {
+    std::memcpy(&storage[position * width], std::exchange(next, next + width), width);
+  });
+  if (gatherElements(storage, array.type, array.shape, value.strides, value.offset) != array.bytes)
+    return absl::InvalidArgumentError("its layout puts different elements of " + formatType(array) + " in one place");
+  return storage;
+}
+
+} // namespace
+
+absl::StatusOr<DeviceValue> DeviceValue::upload(Device &device, const HostArray &array,
+                                                const kiln_signature &signature) {
+  if (array.shape.size() > KILN_MAX_RANK)
+    return absl::InvalidArgumentError(absl::StrCat("an array may have at most ", KILN_MAX_RANK, " dimensions"));
+  if (countBytes(array.type, array.shape) != array.bytes.size())
+    return absl::InvalidArgumentError(absl::StrCat(array.bytes.size(), " bytes are not a ", formatType(array)));
+  DeviceValue result(device, signature);
+  kiln_value &value = result.value;
+  value.type = array.type;
+  value.rank = std::ssize(array.shape);
+  std::ranges::copy(array.shape, value.sizes);
+  if (result.isScalar) {
+    if (!array.shape.empty())
+      return absl::InvalidArgumentError("a scalar is given as a 0-d array, not as " + formatType(array));
+    std::ranges::copy(array.bytes, value.scalar.bytes);
+    return result;
+  }
+
+  bool hasLayout = signature.strides || (signature.offset != 0 && signature.offset != KILN_DYNAMIC);
+  absl::Status status;
+  if (hasLayout && signature.rank == value.rank) {
+    absl::StatusOr<std::string> storage = layOut(array, signature, value);
+    status = storage.ok() ? result.store(*storage, signature.alignment) : storage.status();
+  } else {
+    status = result.store(array.bytes, signature.alignment);
+  }
+  if (!status.ok())
+    return status;
+  return result;
+}
+
+absl::Status DeviceValue::store(const std::string &storage, int64_t alignment) {
+  if (storage.empty())
+    return absl::OkStatus();
+  alignment = std::max(alignment, kDeviceAlignment);
+  absl::StatusOr<void *> address = getDevice().allocate(storage.size() + alignment - kDeviceAlignment);
+  if (!address.ok())
+    return absl::ResourceExhaustedError(address.status().message());
+  allocation.reset(*address);
+  value.data = static_cast<char *>(*address) + -reinterpret_cast<uintptr_t>(*address) % alignment;
+  absl::Status copied = getDevice().copy(value.data, storage.data(), storage.size(), KILN_TO_DEVICE);
+  return copied.ok() ? copied : absl::InternalError(copied.message());
+}
+
+DeviceValue DeviceValue::adopt(Device &device, const kiln_value &value, const kiln_signature &signature) {
+  DeviceValue result(device, signature);
+  result.value = value;
+  if (!result.isScalar)
+    result.allocation.reset(value.data);
+  return result;
+}
+
+absl::StatusOr<HostArray> DeviceValue::download() const {
+  HostArray array{.type = static_cast<kiln_type>(value.type)};
+  const int64_t width = getElementType(array.type).bytes;
+  if (isScalar) {
+    array.bytes.assign(value.scalar.bytes, value.scalar.bytes + width);
+    return array;
+  }
+  array.shape.assign(value.sizes, value.sizes + value.rank);
+  std::optional<uint64_t> length = countBytes(array.type, array.shape);
+  if (!length)
+    return absl::InternalError("no array has the shape " + formatType(array));
+  if (*length == 0)
+    return array;
+
+  const bool isStrided = value.flags & KILN_STRIDED;
+  Reach reach;
+  for (int64_t i = 0; isStrided && i < value.rank; ++i)
+    reach.add(value.sizes[i], value.strides[i]);
+  const auto lowest = static_cast<int64_t>(reach.lowest);
+  array.bytes.resize(isStrided ? (static_cast<int64_t>(reach.highest) - lowest + 1) * width : *length);
+  const char *start = static_cast<const char *>(value.data) + (isStrided ? (value.offset + lowest) * width : 0);
+  if (absl::Status copied = getDevice().copy(array.bytes.data(), start, array.bytes.size(), KILN_TO_HOST); !copied.ok())
+    return absl::InternalError(copied.message());
+  if (isStrided)
+    array.bytes = gatherElements(array.bytes, array.type, array.shape, value.strides, -lowest);
+  return array;
+}
+
+} // namespace kiln

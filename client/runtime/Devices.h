@@ -1,0 +1,20 @@
+/// The devices of each family but Vulkan. `openDevice` picks among them.
+#pragma once
+
+#include "client/runtime/Device.h"
+
+#include <memory>
+#include <string>
+
+namespace kiln {
+
+/// This CPU. Its memory is the heap, and the code of its binaries is in the library itself.
+std::unique_ptr<Device> openCpuDevice();
+
+/// Device 0 of the CUDA driver, in its primary context, with a stream of its own.
+absl::StatusOr<std::unique_ptr<Device>> openCudaDevice();
+
+/// Device 0 of HIP, with a stream of its own. `library` is a file to load in place of the installed libamdhip64.
+absl::StatusOr<std::unique_ptr<Device>> openHipDevice(const std::string &library = "");
+
+} // namespace kiln

@@ -1,0 +1,59 @@
+/// Arrays in the host's memory, and the facts about their element types. All of it is thread-safe.
+#pragma once
+
+#include "include/kiln/launcher.h"
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+/// Elements in row-major order and in the host's byte order. A scalar has an empty shape.
+struct HostArray {
+  kiln_type type = KILN_F32;
+  std::vector<int64_t> shape;
+  std::string bytes;
+
+  bool operator==(const HostArray &) const = default;
+};
+
+struct ElementType {
+  kiln_type type;
+  /// As MLIR spells it.
+  const char *name;
+  /// NumPy's letter for its kind.
+  char kind;
+  uint32_t bytes;
+};
+
+std::span<const ElementType> getElementTypes();
+const ElementType &getElementType(kiln_type type);
+
+/// The length of an array's elements. None if a size is negative, or if the sizes that are not 0 multiply to more than
+/// 63 bits.
+std::optional<uint64_t> countBytes(kiln_type type, std::span<const int64_t> shape);
+
+/// Such as `2x3xf32`, or `f32` for a scalar.
+std::string formatType(const HostArray &array);
+
+/// Calls `visit` with the position of each element, in row-major order, among elements that lie `strides` apart.
+template <typename Visit>
+void forEachPosition(std::span<const int64_t> shape, std::span<const int64_t> strides, int64_t first, Visit &&visit) {
+  if (shape.empty())
+    return visit(first);
+  for (int64_t size : shape) {
+    if (size == 0)
+      return;
+  }
+  for (int64_t i = 0; i < shape.front(); ++i)
+    forEachPosition(shape.subspan(1), strides.subspan(1), first + i * strides.front(), visit);
+}
+
+/// The elements of `storage` that lie `strides` apart from position `first` on, in row-major order.
+std::string gatherElements(const std::string &storage, kiln_type type, std::span<const int64_t> shape,
+                           std::span<const int64_t> strides, int64_t first);
+
+} // namespace kiln
