@@ -13,9 +13,6 @@ namespace kiln {
 v1::Artifact attachBinary(ModuleOp host, StringAttr name, Attribute object, const v1::Result &result) {
   auto builder = OpBuilder::atBlockEnd(host.getBody());
   gpu::BinaryOp::create(builder, host.getLoc(), name, /*offloadingHandler=*/nullptr, ArrayRef(object));
-  for (NamedAttribute attribute : llvm::to_vector(host->getAttrs()))
-    if (attribute.getName().getValue().starts_with(kOwnAttributePrefix))
-      host->removeAttr(attribute.getName());
 
   // Upstream's runtime reads no status. Given none, a failed assert traps, as it does there.
   llvm::StringSet<> asserting;
@@ -28,7 +25,15 @@ v1::Artifact attachBinary(ModuleOp host, StringAttr name, Attribute object, cons
       launch.getKernelOperandsMutable().append(
           LLVM::ZeroOp::create(builder, launch.getLoc(), builder.getType<LLVM::LLVMPointerType>()).getResult());
   });
+  return printForUpstream(host);
+}
 
+v1::Artifact printForUpstream(ModuleOp host) {
+  host.walk([](Operation *op) {
+    for (NamedAttribute attribute : llvm::to_vector(op->getDiscardableAttrs()))
+      if (attribute.getName().getValue().starts_with(kOwnAttributePrefix))
+        op->removeDiscardableAttr(attribute.getName());
+  });
   v1::Artifact artifact;
   artifact.set_kind(v1::ARTIFACT_KIND_MLIR);
   artifact.set_extension("mlir");

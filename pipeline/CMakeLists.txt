@@ -4,13 +4,16 @@ include(MlirLibrary.cmake)
 add_subdirectory(common)
 add_subdirectory(input)
 add_subdirectory(kernel)
+add_subdirectory(mapping)
 add_subdirectory(backend)
+add_subdirectory(host)
 
 kiln_mlir_library(kiln_pipeline
   AttachBinary.cpp
+  CompileJob.cpp
   Compiler.cpp
   FatalErrors.cpp
   PUBLIC kiln_proto_internal
-  PRIVATE kiln_input kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
+  PRIVATE kiln_host kiln_input kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
 
 add_subdirectory(opt)

@@ -1,6 +1,7 @@
 # What the backends that go through LLVM IR share.
 kiln_mlir_library(kiln_backend
   Backend.cpp
+  llvm/CodeGenerator.cpp
   llvm/DeviceLibrary.cpp
   llvm/KernelResources.cpp
   llvm/LineTables.cpp

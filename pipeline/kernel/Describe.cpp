@@ -146,12 +146,7 @@ FailureOr<std::vector<KernelInfo>> describeKernels(ModuleOp module, const Target
       describeLaunches(kernel, launches[kernel.getNameAttr()], info);
     }
   }
-  if (!described.empty())
-    return described;
-  InFlightDiagnostic error = emitError(module.getBody()->empty() ? module.getLoc() : module.getBody()->front().getLoc())
-                             << "the module has no kernel to compile for " << target.getName();
-  error.attachNote() << "a kernel is a gpu.launch, or a function of a gpu.module that is marked 'kernel'";
-  return error;
+  return described;
 }
 
 LogicalResult checkResources(KernelInfo &kernel, const Target &target) {
@@ -168,6 +163,12 @@ LogicalResult checkResources(KernelInfo &kernel, const Target &target) {
   }
   if (manifest.block_size_fixed())
     manifest.set_max_threads_per_block(threads);
+  if (manifest.stack_unbounded()) {
+    InFlightDiagnostic warning = emitWarning(kernel.location)
+                                 << "the stack of '" << manifest.name() << "' has no bound: it recurses, calls through "
+                                 << "a pointer, or allocates a run-time amount";
+    warning.attachNote() << "set the driver's stack limit to what the input needs";
+  }
   if (manifest.spill_bytes() > 0) {
     InFlightDiagnostic warning = emitWarning(kernel.location) << "'" << manifest.name() << "' spills "
                                                               << manifest.spill_bytes() << " bytes a thread "

@@ -19,7 +19,7 @@ struct KernelInfo {
   uint64_t launchedSharedBytes = 0;
 };
 
-/// Describes the kernels of an outlined and checked module. Fails if it has none, or if `barePointers` cannot apply.
+/// Describes the kernels of an outlined and checked module. Fails if `barePointers` cannot apply.
 mlir::FailureOr<std::vector<KernelInfo>> describeKernels(mlir::ModuleOp module, const Target &target,
                                                          bool barePointers);
 

@@ -1,5 +1,6 @@
 #include "pipeline/kernel/WrittenArguments.h"
 
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/IR/TypeUtilities.h>
@@ -58,6 +59,11 @@ private:
     Operation *op = use.getOwner();
     if (auto call = dyn_cast<CallOpInterface>(op))
       return followCall(call, use);
+    if (auto launch = dyn_cast<gpu::LaunchFuncOp>(op)) {
+      auto kernel = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(op, launch.getKernel());
+      add(kernel.getArgument(use.getOperandNumber() - launch.getKernelOperands().getBeginOperandIndex()));
+      return true;
+    }
     if (auto branch = dyn_cast<BranchOpInterface>(op)) {
       std::optional<BlockArgument> argument = branch.getSuccessorBlockArgument(use.getOperandNumber());
       add(argument ? ValueRange(*argument) : ValueRange());
@@ -73,7 +79,7 @@ private:
       addAllOf(op);
       return true;
     }
-    if (isa<memref::PrefetchOp>(op))
+    if (isa<memref::PrefetchOp, gpu::HostRegisterOp, gpu::HostUnregisterOp>(op))
       return true;
     if (isa<memref::ExtractAlignedPointerAsIndexOp, LLVM::PtrToIntOp, LLVM::InlineAsmOp, UnrealizedConversionCastOp>(
             op))

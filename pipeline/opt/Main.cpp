@@ -1,8 +1,10 @@
 /// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`.
 #include "pipeline/backend/Passes.h"
+#include "pipeline/host/Passes.h"
 #include "pipeline/input/Dialects.h"
 #include "pipeline/input/Passes.h"
 #include "pipeline/kernel/Passes.h"
+#include "pipeline/mapping/Passes.h"
 
 #include <mlir/IR/BuiltinDialect.h>
 #include <mlir/Pass/PassManager.h>
@@ -14,8 +16,11 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   kiln::registerInputPasses();
+  kiln::registerMappingPasses();
   kiln::registerKernelPasses();
+  kiln::registerHostPasses();
   kiln::registerBackendPasses();
+  mlir::PassPipelineRegistration<>("kiln-map", "The stage 'map'", kiln::addMappingPasses);
   mlir::PassPipelineRegistration<>("kiln-outline", "The stage 'outline'", kiln::addOutlinePasses);
   mlir::PassPipelineRegistration<>("kiln-check", "The stage 'check'", kiln::addCheckPasses);
   mlir::PassPipelineRegistration<>("kiln-rewrite", "The stage 'rewrite'", [](mlir::OpPassManager &passes) {

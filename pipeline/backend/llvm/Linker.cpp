@@ -60,8 +60,8 @@ Expected<std::unique_ptr<FileOutputBuffer>> createOutput(StringRef path, size_t 
   return std::make_unique<OutputBuffer>(path, files->output);
 }
 
-Expected<std::string> linkSharedObject(ArrayRef<StringRef> objects, ArrayRef<std::string> flags) {
-  std::vector<std::string> words = {"ld.lld", "-shared", "--threads=1", "--no-dependent-libraries", "-o", "-"};
+Expected<std::string> linkElf(ArrayRef<StringRef> objects, ArrayRef<std::string> flags) {
+  std::vector<std::string> words = {"ld.lld", "--threads=1", "--no-dependent-libraries", "-o", "-"};
   append_range(words, flags);
   for (size_t index = 0; index < objects.size(); ++index)
     words.push_back((kInputPrefix + Twine(index)).str());

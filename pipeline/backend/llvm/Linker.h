@@ -5,8 +5,7 @@
 
 namespace kiln {
 
-/// Links ELF objects into a shared object with LLD, in this process and in memory. Not thread-safe.
-llvm::Expected<std::string> linkSharedObject(llvm::ArrayRef<llvm::StringRef> objects,
-                                             llvm::ArrayRef<std::string> flags);
+/// Links ELF files with LLD, in this process and in memory. Not thread-safe.
+llvm::Expected<std::string> linkElf(llvm::ArrayRef<llvm::StringRef> objects, llvm::ArrayRef<std::string> flags);
 
 } // namespace kiln

@@ -4,15 +4,8 @@
 #include "pipeline/backend/llvm/KernelResources.h"
 
 #include <llvm/ADT/StringSet.h>
-#include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/DebugInfo.h>
-#include <llvm/IR/DiagnosticInfo.h>
-#include <llvm/IR/DiagnosticPrinter.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/MC/TargetRegistry.h>
-#include <llvm/Passes/PassBuilder.h>
-#include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Target/LLVMIR/Export.h>
@@ -34,41 +27,9 @@ mlir::gpu::GPUModuleOp getKernelModule(const Compilation &compilation) {
 } // namespace
 
 LlvmUnit::LlvmUnit(Compilation &compilation, LLVMContext &context, const Triple &triple, StringRef features)
-    : compilation(compilation), context(context) {
-  std::string unknown;
-  TargetOptions options;
-  options.AllowFPOpFusion = compilation.options.fast_math() ? FPOpFusion::Fast : FPOpFusion::Standard;
-  options.MCOptions.AsmVerbose = true;
-  machine.reset(TargetRegistry::lookupTarget(triple, unknown)
-                    ->createTargetMachine(triple, compilation.target.getChip().name, features, options, Reloc::PIC_,
-                                          std::nullopt, *CodeGenOpt::getLevel(compilation.options.opt_level())));
-  context.setDiagnosticHandlerCallBack(
-      [](const DiagnosticInfo *diagnostic, void *unit) { static_cast<LlvmUnit *>(unit)->report(*diagnostic); }, this,
-      /*RespectFilters=*/true);
-}
-
-LlvmUnit::~LlvmUnit() { context.setDiagnosticHandlerCallBack(nullptr); }
-
-void LlvmUnit::report(const DiagnosticInfo &diagnostic) {
-  if (diagnostic.getSeverity() != DS_Error)
-    return;
-  std::string message;
-  raw_string_ostream stream(message);
-  StringRef function;
-  if (const auto *unsupported = dyn_cast<DiagnosticInfoUnsupported>(&diagnostic)) {
-    stream << unsupported->getMessage();
-    function = unsupported->getFunction().getName();
-  } else {
-    DiagnosticPrinterRawOStream printer(stream);
-    diagnostic.print(printer);
-    if (const auto *limit = dyn_cast<DiagnosticInfoResourceLimit>(&diagnostic))
-      function = limit->getFunction().getName();
-  }
-  errors = true;
-  StringRef text = message;
-  text.consume_front("<unknown>:0:0: ");
-  mlir::emitError(compilation.getLocation(function)) << "for " << compilation.target.getName() << ": " << text;
-}
+    : compilation(compilation), context(context),
+      generator(context, compilation.target, triple, features, compilation.options,
+                [&compilation](StringRef symbol) { return compilation.getLocation(symbol); }) {}
 
 LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
   bool debugInfo = compilation.options.debug_info();
@@ -80,8 +41,7 @@ LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
   module = mlir::translateModuleToLLVMIR(getKernelModule(compilation), context, "kiln", /*disableVerification=*/true);
   if (!module)
     return failure();
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
+  generator.adopt(*module);
   if (!debugInfo)
     StripDebugInfo(*module);
 
@@ -89,16 +49,17 @@ LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
   for (const KernelInfo &kernel : compilation.kernels)
     kernels.insert(kernel.manifest.symbol());
   for (Function &function : *module) {
-    // The request's chip decides, whatever the module's functions ask for.
-    function.removeFnAttr("target-cpu");
-    function.removeFnAttr("target-features");
     if (function.isIntrinsic())
       continue;
     // Any function may hold a barrier or a shuffle, so a call to it must not move into a branch.
     function.setConvergent();
-    if (!function.isDeclaration())
-      function.setLinkage(kernels.contains(function.getName()) ? GlobalValue::ExternalLinkage
-                                                               : GlobalValue::InternalLinkage);
+    if (function.isDeclaration())
+      continue;
+    function.setLinkage(kernels.contains(function.getName()) ? GlobalValue::ExternalLinkage
+                                                             : GlobalValue::InternalLinkage);
+    // The optimiser would take a module's own `exp` or `abs` for C's.
+    if (!kernels.contains(function.getName()))
+      function.addFnAttr(llvm::Attribute::NoBuiltin);
   }
   // Upstream defines the array that stands for dynamic shared memory, which makes it a static one of one byte.
   for (GlobalVariable &variable : module->globals()) {
@@ -113,7 +74,8 @@ LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
   std::string faults;
   if (raw_string_ostream stream(faults); verifyModule(*module, &stream))
     return mlir::emitError(compilation.getLocation())
-           << "the module is not valid LLVM IR for " << compilation.target.getName() << ": " << faults;
+           << "the module is not valid LLVM IR for " << compilation.target.getName() << ": "
+           << StringRef(faults).split('\n').first;
   for (KernelInfo &kernel : compilation.kernels) {
     const Function &function = *module->getFunction(kernel.manifest.symbol());
     if (failed(describeParameters(function, kernel)) || failed(checkSharedMemory(function, kernel, compilation.target)))
@@ -160,28 +122,11 @@ LogicalResult LlvmUnit::link(const absl::StatusOr<DeviceLibrary> &library, Array
 
 void LlvmUnit::optimize(function_ref<void(Module &)> adapt) {
   compilation.stages.start("optimize");
-  const OptimizationLevel levels[] = {OptimizationLevel::O0, OptimizationLevel::O1, OptimizationLevel::O2,
-                                      OptimizationLevel::O3};
-  PipelineTuningOptions tuning;
-  // Threads are the vector lanes of a GPU. Neighbouring scalars are still packed.
-  tuning.LoopVectorization = false;
-  tuning.LoopInterleaving = false;
-  tuning.SLPVectorization = true;
-  PassBuilder builder(machine.get(), tuning);
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager cycles;
-  ModuleAnalysisManager modules;
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(cycles);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, cycles, modules);
-  builder.buildPerModuleDefaultPipeline(levels[compilation.options.opt_level()]).run(*module, modules);
+  generator.optimize(*module);
   adapt(*module);
 
   for (KernelInfo &kernel : compilation.kernels)
-    describeSharedMemory(*module->getFunction(kernel.manifest.symbol()), kernel);
+    describeMemory(*module->getFunction(kernel.manifest.symbol()), kernel);
   if (v1::Artifact *text = compilation.findArtifact(v1::ARTIFACT_KIND_LLVM)) {
     text->set_extension("ll");
     raw_string_ostream(*text->mutable_data()) << *module;
@@ -190,17 +135,7 @@ void LlvmUnit::optimize(function_ref<void(Module &)> adapt) {
 
 FailureOr<std::string> LlvmUnit::generate(CodeGenFileType type, bool last) {
   compilation.stages.start(type == CodeGenFileType::AssemblyFile ? "generate-assembly" : "generate-object");
-  std::unique_ptr<Module> copy = last ? nullptr : CloneModule(*module);
-  SmallString<0> output;
-  raw_svector_ostream stream(output);
-  legacy::PassManager passes;
-  passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
-  if (machine->addPassesToEmitFile(passes, stream, /*DwoOut=*/nullptr, type))
-    return mlir::emitError(compilation.getLocation(), "this LLVM cannot generate code for the target");
-  passes.run(last ? *module : *copy);
-  if (errors)
-    return failure();
-  return std::string(output);
+  return generator.generate(*module, type, last);
 }
 
 } // namespace kiln

@@ -1,19 +1,16 @@
 #pragma once
 
 #include "pipeline/backend/Backend.h"
+#include "pipeline/backend/llvm/CodeGenerator.h"
 #include "pipeline/backend/llvm/DeviceLibrary.h"
-
-#include <llvm/Target/TargetMachine.h>
 
 namespace kiln {
 
-/// One job's kernels as LLVM IR, with the stages that all LLVM backends share. Each method is one stage. While it
-/// lives, LLVM's diagnostics in its context become the job's.
+/// One job's kernels as LLVM IR, with the stages that all LLVM backends share. Each method is one stage.
 class LlvmUnit {
 public:
   /// `features` are in LLVM's form, such as `+ptx80`. The backend for `triple` must be registered.
   LlvmUnit(Compilation &compilation, llvm::LLVMContext &context, const llvm::Triple &triple, llvm::StringRef features);
-  ~LlvmUnit();
 
   /// Translates the lowered module, describes the kernels' parameters and checks their shared memory. `adapt` may mend
   /// the IR before it is verified.
@@ -33,14 +30,12 @@ public:
   llvm::Module &getModule() { return *module; }
 
 private:
-  void report(const llvm::DiagnosticInfo &diagnostic);
   mlir::LogicalResult reportUndefined(const llvm::GlobalValue &symbol);
 
   Compilation &compilation;
   llvm::LLVMContext &context;
-  std::unique_ptr<llvm::TargetMachine> machine;
+  CodeGenerator generator;
   std::unique_ptr<llvm::Module> module;
-  bool errors = false;
 };
 
 } // namespace kiln

@@ -80,7 +80,57 @@ struct LowerGenericAtomic : ConvertOpToLLVMPattern<memref::GenericAtomicRMWOp> {
   }
 };
 
+LogicalResult checkNothingIsLeft(Operation *module, StringRef vendorDialect, StringRef targetName) {
+  // A cast stands beside every op that is left, and means something only if it is all that is.
+  Operation *left = nullptr;
+  module->getRegion(0).walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<LLVM::LLVMDialect>(op->getDialect()) || op->getDialect()->getNamespace() == vendorDialect)
+      return WalkResult::advance();
+    bool isCast = isa<UnrealizedConversionCastOp>(op);
+    if (!left || !isCast)
+      left = op;
+    return isCast ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  if (!left)
+    return verify(module);
+
+  InFlightDiagnostic error = left->emitError() << "'" << left->getName() << "'";
+  if (auto function = dyn_cast<FunctionOpInterface>(left))
+    error << " of type " << function.getFunctionType();
+  else if (left->getNumOperands() + left->getNumResults() > 0)
+    error << " of type " << FunctionType::get(left->getContext(), left->getOperandTypes(), left->getResultTypes());
+  return error << " cannot be compiled for " << targetName;
+}
+
 } // namespace
+
+void addCommonPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns) {
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  index::populateIndexToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateComplexToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  patterns.add<LowerGenericAtomic>(converter, /*benefit=*/2);
+  // Last in line, behind the device library.
+  populateMathToLLVMConversionPatterns(converter, patterns, /*approximateLog1p=*/false, /*benefit=*/0);
+}
+
+LogicalResult convertToLlvm(Operation *module, RewritePatternSet &&patterns, StringRef vendorDialect, StringRef targetName) {
+  ConversionTarget legal(*module->getContext());
+  legal.addLegalDialect<LLVM::LLVMDialect>();
+  legal.addLegalDialect(vendorDialect);
+  legal.addLegalOp<ModuleOp, gpu::GPUModuleOp, UnrealizedConversionCastOp>();
+  if (failed(applyPartialConversion(module, legal, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module->walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return checkNothingIsLeft(module, vendorDialect, targetName);
+}
 
 llvm::StringSet<> findDialects(Operation *op) {
   DenseSet<Dialect *> dialects;
@@ -114,52 +164,9 @@ LogicalResult LlvmLowering::convert(gpu::GPUModuleOp module) const {
   addPatterns(kernelConverter, patterns);
   dropPatterns(patterns, /*first=*/0, kExactOps);
   size_t libraryPatterns = patterns.getNativePatterns().size();
-  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  addCommonPatterns(converter, patterns);
   dropPatterns(patterns, libraryPatterns, kLibraryOps);
-  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
-  index::populateIndexToLLVMConversionPatterns(converter, patterns);
-  ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  populateComplexToLLVMConversionPatterns(converter, patterns);
-  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
-  populateFuncToLLVMConversionPatterns(converter, patterns);
-  populateVectorToLLVMConversionPatterns(converter, patterns);
-  patterns.add<LowerGenericAtomic>(converter, /*benefit=*/2);
-  // Last in line, behind the device library.
-  populateMathToLLVMConversionPatterns(converter, patterns, /*approximateLog1p=*/false, /*benefit=*/0);
-
-  ConversionTarget legal(*context);
-  legal.addLegalDialect<LLVM::LLVMDialect>();
-  legal.addLegalDialect(getDialect());
-  legal.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
-  if (failed(applyPartialConversion(module, legal, std::move(patterns))))
-    return failure();
-
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
-  return success();
-}
-
-LogicalResult LlvmLowering::checkNothingIsLeft(gpu::GPUModuleOp module) const {
-  // A cast stands beside every op that is left, and means something only if it is all that is.
-  Operation *left = nullptr;
-  module.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<LLVM::LLVMDialect>(op->getDialect()) || op->getDialect()->getNamespace() == getDialect())
-      return WalkResult::advance();
-    bool isCast = isa<UnrealizedConversionCastOp>(op);
-    if (!left || !isCast)
-      left = op;
-    return isCast ? WalkResult::advance() : WalkResult::interrupt();
-  });
-  if (!left)
-    return verify(module);
-
-  InFlightDiagnostic error = left->emitError() << "'" << left->getName() << "'";
-  if (auto function = dyn_cast<FunctionOpInterface>(left))
-    error << " of type " << function.getFunctionType();
-  else if (left->getNumOperands() + left->getNumResults() > 0)
-    error << " of type " << FunctionType::get(left->getContext(), left->getOperandTypes(), left->getResultTypes());
-  return error << " cannot be compiled for " << target.getName();
+  return convertToLlvm(module, std::move(patterns), getDialect(), target.getName());
 }
 
 LogicalResult LlvmLowering::run(ModuleOp module, function_ref<LogicalResult(OpPassManager &)> runPasses) {
@@ -172,7 +179,7 @@ LogicalResult LlvmLowering::run(ModuleOp module, function_ref<LogicalResult(OpPa
     return failure();
 
   for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
-    if (failed(convert(kernels)) || failed(checkNothingIsLeft(kernels)))
+    if (failed(convert(kernels)))
       return failure();
     for (FunctionOpInterface kernel : getKernels(kernels))
       markKernel(cast<LLVM::LLVMFuncOp>(kernel.getOperation()));

@@ -38,10 +38,16 @@ protected:
 
 private:
   mlir::LogicalResult convert(mlir::gpu::GPUModuleOp module) const;
-  mlir::LogicalResult checkNothingIsLeft(mlir::gpu::GPUModuleOp module) const;
 
   bool barePointers;
 };
+
+/// The patterns that host and device code share. Those for math ops yield to any other.
+void addCommonPatterns(mlir::LLVMTypeConverter &converter, mlir::RewritePatternSet &patterns);
+
+/// Converts all that `module` holds to the llvm dialect or the vendor's, and refuses the first op that is left.
+mlir::LogicalResult convertToLlvm(mlir::Operation *module, mlir::RewritePatternSet &&patterns,
+                                  llvm::StringRef vendorDialect, llvm::StringRef targetName);
 
 /// The names of the dialects whose ops `op` holds.
 llvm::StringSet<> findDialects(mlir::Operation *op);

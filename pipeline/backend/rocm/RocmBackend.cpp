@@ -156,7 +156,7 @@ private:
     if (failed(object))
       return failure();
     compilation.stages.start("assemble");
-    llvm::Expected<std::string> hsaco = linkSharedObject({*object}, {"--no-undefined"});
+    llvm::Expected<std::string> hsaco = linkElf({*object}, {"-shared", "--no-undefined"});
     if (!hsaco)
       return emitError(compilation.getLocation()) << "the linker says: " << toString(hsaco.takeError());
     llvm::Expected<llvm::StringMap<AmdKernelUsage>> usage = readKernelUsage(*hsaco);

@@ -1,0 +1,171 @@
+#include "pipeline/CompileJob.h"
+
+#include "pipeline/AttachBinary.h"
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/host/Entries.h"
+#include "pipeline/host/Header.h"
+#include "pipeline/host/Passes.h"
+#include "pipeline/input/OwnTargets.h"
+#include "pipeline/kernel/Passes.h"
+
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/IR/Verifier.h>
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+/// The stages of one job, in order.
+class CompileFlow {
+public:
+  CompileFlow(const internal::v1::CompileJob &job, const Target &target, CodeGenerators &generators, JobState &state)
+      : job(job), target(target), options(job.options()), generators(generators), state(state), result(state.result),
+        stages(state.stages), host(*state.host), isCpu(target.getFamily() == Family::Cpu),
+        needsEntries(isCpu || wants(v1::ARTIFACT_KIND_LIBRARY) || wants(v1::ARTIFACT_KIND_HEADER)) {}
+
+  LogicalResult run() {
+    if (failed(settleTarget()) || failed(makeKernels()) || failed(isCpu ? compileForCpu() : compileForGpu()))
+      return failure();
+    if (wants(v1::ARTIFACT_KIND_HEADER))
+      *result.add_artifacts() = makeHeader(result.entries());
+    // Some were made only for the sake of others.
+    auto &artifacts = *result.mutable_artifacts();
+    artifacts.erase(llvm::remove_if(artifacts, [&](const v1::Artifact &made) { return !wants(made.kind()); }),
+                    artifacts.end());
+    std::ranges::sort(artifacts, {}, &v1::Artifact::kind);
+    return success();
+  }
+
+private:
+  bool wants(v1::ArtifactKind kind) const { return llvm::is_contained(job.kinds(), kind); }
+
+  /// Settles what the module's own targets say, and verifies what is then left.
+  LogicalResult settleTarget() {
+    if (!host.getBody()->empty())
+      state.whole = host.getBody()->front().getLoc();
+    FailureOr<OwnSettings> own = job.own_target() ? selectOwnTarget(host, target) : OwnSettings();
+    dropOwnTargets(host);
+    setTarget(host, target);
+    host->setAttr(gpu::GPUDialect::getContainerModuleAttrName(), UnitAttr::get(host.getContext()));
+    if (failed(own))
+      return failure();
+    options.set_ftz(options.ftz() || own->ftz);
+    options.set_fast_math(options.fast_math() || own->fastMath);
+    ptxVersion = own->ptxVersion;
+    return verify(host);
+  }
+
+  /// Leaves host code on memrefs, and for a GPU one `gpu.module` with all the kernels.
+  LogicalResult makeKernels() {
+    auto checkHost = [&] {
+      return stages.run("check-host", host, [](OpPassManager &passes) { passes.addPass(createCheckHostOps()); });
+    };
+    if (isCpu && failed(checkHost()))
+      return failure();
+    FailureOr<std::vector<v1::Entry>> entries = needsEntries ? findEntries(host) : std::vector<v1::Entry>();
+    if (failed(entries))
+      return failure();
+    if (!isCpu && (failed(stages.run("outline", host, addOutlinePasses)) ||
+                   failed(stages.run("check", host, addCheckPasses)) || (needsEntries && failed(checkHost()))))
+      return failure();
+    markWrittenArguments(host, *entries);
+    result.mutable_entries()->Add(entries->begin(), entries->end());
+    return success();
+  }
+
+  LogicalResult compileForCpu() {
+    if (wants(v1::ARTIFACT_KIND_MLIR))
+      *result.add_artifacts() = printForUpstream(*OwningOpRef(host.clone()));
+    return compileHost(/*code=*/"");
+  }
+
+  LogicalResult compileForGpu() {
+    FailureOr<std::vector<KernelInfo>> kernels = describeKernels(host, target, options.bare_pointers());
+    if (failed(kernels))
+      return failure();
+    StringAttr binaryName = separateDevice();
+    if (kernels->empty() && llvm::any_of(job.kinds(), [](int kind) { return kind < v1::ARTIFACT_KIND_LIBRARY; })) {
+      InFlightDiagnostic error = emitError(state.whole)
+                                 << "the module has no kernel to compile for " << target.getName();
+      error.attachNote() << "a kernel is a gpu.launch, or a function of a gpu.module that is marked 'kernel'";
+      return error;
+    }
+    if (!kernels->empty() && failed(compileKernels(std::move(*kernels))))
+      return failure();
+
+    std::string code = result.artifacts().empty() ? "" : result.artifacts(0).data();
+    if (wants(v1::ARTIFACT_KIND_MLIR)) {
+      stages.start("attach");
+      Attribute object = getBackend().makeObject(host.getContext(), target, result, code);
+      *result.add_artifacts() = attachBinary(*OwningOpRef(host.clone()), binaryName, object, result);
+    }
+    return wants(v1::ARTIFACT_KIND_LIBRARY) ? compileHost(code) : success();
+  }
+
+  /// Moves the kernels to a module of their own, so that passes over them leave the host code alone.
+  StringAttr separateDevice() {
+    auto modules = host.getOps<gpu::GPUModuleOp>();
+    if (modules.empty())
+      return nullptr;
+    gpu::GPUModuleOp kernels = *modules.begin();
+    state.device = ModuleOp::create(kernels.getLoc());
+    setTarget(*state.device, target);
+    kernels->moveBefore(state.device->getBody(), state.device->end());
+    return kernels.getSymNameAttr();
+  }
+
+  LogicalResult compileKernels(std::vector<KernelInfo> kernels) {
+    state.whole = kernels.front().location;
+    if (failed(stages.run("rewrite", *state.device,
+                          [&](OpPassManager &passes) { addRewritePasses(passes, options.fast_math()); })))
+      return failure();
+    if (wants(v1::ARTIFACT_KIND_BINARY) || wants(v1::ARTIFACT_KIND_MLIR) || wants(v1::ARTIFACT_KIND_LIBRARY))
+      result.add_artifacts()->set_kind(v1::ARTIFACT_KIND_BINARY);
+    for (v1::ArtifactKind kind : {v1::ARTIFACT_KIND_ASM, v1::ARTIFACT_KIND_LLVM})
+      if (wants(kind))
+        result.add_artifacts()->set_kind(kind);
+    Compilation compilation{target, options, ptxVersion, *state.device, std::move(kernels), stages, result};
+    if (failed(getBackend().compile(compilation)))
+      return failure();
+    for (KernelInfo &kernel : compilation.kernels) {
+      if (failed(checkResources(kernel, target)))
+        return failure();
+      *result.add_kernels() = std::move(kernel.manifest);
+    }
+    return success();
+  }
+
+  LogicalResult compileHost(StringRef code) {
+    state.device = nullptr;
+    HostCompilation compilation{target, job, options, host, code, stages, result};
+    return generators.host.compile(compilation);
+  }
+
+  Backend &getBackend() { return *generators.backends.at(target.getFamily()); }
+
+  const internal::v1::CompileJob &job;
+  Target target;
+  v1::Options options;
+  std::optional<uint32_t> ptxVersion;
+  CodeGenerators &generators;
+  JobState &state;
+  v1::Result &result;
+  StageLog &stages;
+  ModuleOp host;
+  bool isCpu;
+  bool needsEntries;
+};
+
+} // namespace
+
+LogicalResult runCompileJob(const internal::v1::CompileJob &job, CodeGenerators &generators, JobState &state) {
+  absl::StatusOr<Target> target = Target::parse(job.target());
+  if (target.ok() && target->getFamily() == Family::Vulkan)
+    target = Target::forVulkan(job.options().vulkan_env());
+  if (!target.ok())
+    return emitError(state.whole, std::string(target.status().message()));
+  return CompileFlow(job, *target, generators, state).run();
+}
+
+} // namespace kiln

@@ -1,0 +1,101 @@
+#include "pipeline/backend/llvm/CodeGenerator.h"
+
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <mlir/IR/Diagnostics.h>
+
+using namespace llvm;
+
+namespace kiln {
+
+CodeGenerator::CodeGenerator(LLVMContext &context, const Target &target, const Triple &triple, StringRef features,
+                             const v1::Options &options, Locate locate)
+    : context(context), target(target), optLevel(options.opt_level()), locate(std::move(locate)) {
+  std::string unknown;
+  TargetOptions settings;
+  settings.AllowFPOpFusion = options.fast_math() ? FPOpFusion::Fast : FPOpFusion::Standard;
+  settings.MCOptions.AsmVerbose = true;
+  const Chip &chip = target.getChip();
+  machine.reset(TargetRegistry::lookupTarget(triple, unknown)
+                    ->createTargetMachine(triple, chip.llvmName.empty() ? chip.name : chip.llvmName, features, settings,
+                                          Reloc::PIC_, std::nullopt, *CodeGenOpt::getLevel(optLevel)));
+  context.setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *diagnostic, void *self) { static_cast<CodeGenerator *>(self)->report(*diagnostic); },
+      this, /*RespectFilters=*/true);
+}
+
+CodeGenerator::~CodeGenerator() { context.setDiagnosticHandlerCallBack(nullptr); }
+
+void CodeGenerator::report(const DiagnosticInfo &diagnostic) {
+  if (diagnostic.getSeverity() != DS_Error)
+    return;
+  std::string message;
+  raw_string_ostream stream(message);
+  StringRef function;
+  if (const auto *unsupported = dyn_cast<DiagnosticInfoUnsupported>(&diagnostic)) {
+    stream << unsupported->getMessage();
+    function = unsupported->getFunction().getName();
+  } else {
+    DiagnosticPrinterRawOStream printer(stream);
+    diagnostic.print(printer);
+    if (const auto *limit = dyn_cast<DiagnosticInfoResourceLimit>(&diagnostic))
+      function = limit->getFunction().getName();
+  }
+  errors = true;
+  auto [first, rest] = StringRef(message).split('\n');
+  first.consume_front("<unknown>:0:0: ");
+  mlir::InFlightDiagnostic error = mlir::emitError(locate(function)) << "for " << target.getName() << ": " << first;
+  // An assembler quotes the line, and puts a caret under it.
+  if (StringRef quoted = rest.split('\n').first.trim(); !quoted.empty())
+    error.attachNote() << "in the line: " << quoted;
+}
+
+void CodeGenerator::adopt(Module &module) const {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  for (Function &function : module) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+  }
+}
+
+void CodeGenerator::optimize(Module &module) const {
+  const OptimizationLevel levels[] = {OptimizationLevel::O0, OptimizationLevel::O1, OptimizationLevel::O2,
+                                      OptimizationLevel::O3};
+  PipelineTuningOptions tuning;
+  // Threads are the vector lanes of a GPU. Neighbouring scalars are still packed.
+  tuning.LoopVectorization = tuning.LoopInterleaving = target.getFamily() == Family::Cpu;
+  tuning.SLPVectorization = true;
+  PassBuilder builder(machine.get(), tuning);
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager cycles;
+  ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(cycles);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, cycles, modules);
+  builder.buildPerModuleDefaultPipeline(levels[optLevel]).run(module, modules);
+}
+
+FailureOr<std::string> CodeGenerator::generate(Module &module, CodeGenFileType type, bool last) {
+  std::unique_ptr<Module> copy = last ? nullptr : CloneModule(module);
+  SmallString<0> output;
+  raw_svector_ostream stream(output);
+  legacy::PassManager passes;
+  passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+  if (machine->addPassesToEmitFile(passes, stream, /*DwoOut=*/nullptr, type))
+    return mlir::emitError(locate(""), "this LLVM cannot generate code for the target");
+  passes.run(last ? module : *copy);
+  if (errors)
+    return failure();
+  return std::string(output);
+}
+
+} // namespace kiln

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "kiln/v1/options.pb.h"
+#include "pipeline/target/Target.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
+#include <mlir/IR/Location.h>
+
+#include <functional>
+
+namespace kiln {
+
+/// LLVM's optimiser and code generator for one chip. While it lives, LLVM's errors in its context become the job's.
+class CodeGenerator {
+public:
+  /// Where to report an error about the function with this symbol, which is empty if LLVM names none.
+  using Locate = std::function<mlir::Location(llvm::StringRef symbol)>;
+
+  /// `features` are in LLVM's form, such as `+ptx80`. The backend for `triple` must be registered.
+  CodeGenerator(llvm::LLVMContext &context, const Target &target, const llvm::Triple &triple, llvm::StringRef features,
+                const v1::Options &options, Locate locate);
+  ~CodeGenerator();
+
+  /// Gives the module this chip's triple and data layout, in place of whatever its functions ask for.
+  void adopt(llvm::Module &module) const;
+
+  void optimize(llvm::Module &module) const;
+
+  /// Assembly or an object. Code generation changes the IR, so unless this is the `last` use it works on a copy.
+  mlir::FailureOr<std::string> generate(llvm::Module &module, llvm::CodeGenFileType type, bool last);
+
+private:
+  void report(const llvm::DiagnosticInfo &diagnostic);
+
+  llvm::LLVMContext &context;
+  Target target;
+  uint32_t optLevel;
+  Locate locate;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  bool errors = false;
+};
+
+} // namespace kiln

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kiln/internal/v1/job.pb.h"
+#include "pipeline/common/StageLog.h"
+#include "pipeline/target/Target.h"
+
+#include <llvm/IR/LLVMContext.h>
+
+namespace kiln {
+
+/// One job's host code: a GPU's launcher, or all of the code for a CPU.
+struct HostCompilation {
+  Target target;
+  const internal::v1::CompileJob &job;
+  v1::Options options;
+  /// Has its entries marked, and no kernels. The compiler may change it as it likes.
+  mlir::ModuleOp module;
+  /// The device's binary, if there is one.
+  llvm::StringRef code;
+  StageLog &stages;
+  /// It comes with the entries, kernels and requirements. The job's LIBRARY and HEADER are added, and for a CPU all
+  /// its other artifacts too.
+  v1::Result &result;
+};
+
+/// Makes libraries, and objects for CPUs. It serves one job at a time.
+class HostCompiler {
+public:
+  HostCompiler();
+
+  mlir::LogicalResult compile(HostCompilation &compilation);
+
+  /// Joins the parts that `compile` made for several targets. `location` is for errors.
+  mlir::LogicalResult join(const internal::v1::BundleJob &job, mlir::Location location, v1::Result &result);
+
+private:
+  llvm::LLVMContext context;
+};
+
+} // namespace kiln

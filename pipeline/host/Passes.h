@@ -1,0 +1,25 @@
+#pragma once
+
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/Pass/Pass.h>
+
+namespace kiln {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "pipeline/host/Passes.h.inc"
+
+/// On an op of the host code: the buffer that it makes or touches is on the device.
+inline constexpr llvm::StringLiteral kDeviceAttribute = "kiln.device";
+/// On a copy: its `kiln_direction`, unless both sides are on the host.
+inline constexpr llvm::StringLiteral kDirectionAttribute = "kiln.direction";
+/// On an allocation: the result of its entry that it becomes.
+inline constexpr llvm::StringLiteral kResultAttribute = "kiln.result";
+
+/// In front of the name of a symbol that the module only declares, until it is LLVM IR.
+inline constexpr llvm::StringLiteral kImportPrefix = "import.";
+
+/// Rewrites host code, from which the kernels were taken, into the ops that the launcher's lowering knows.
+void addHostPasses(mlir::OpPassManager &passes, bool fastMath);
+
+} // namespace kiln

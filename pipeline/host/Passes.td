@@ -1,0 +1,37 @@
+include "mlir/Pass/PassBase.td"
+
+def CheckHostOps : Pass<"kiln-check-host-ops", "mlir::ModuleOp"> {
+  let summary = "Refuse host code that the target's launcher cannot run";
+  let description = [{
+    ```mlir
+    gpu.launch ...
+    // error: 'gpu.launch' needs a GPU target, and cannot be compiled for x86-64
+    ```
+  }];
+}
+
+def PlaceMemory : Pass<"kiln-place-memory", "mlir::ModuleOp"> {
+  let summary = "Decide which buffers of the host code live on the device, and mark the ops that touch them";
+  let description = [{
+    A buffer lives on the device if it may be an entry's argument or result, come from `gpu.alloc`, or reach a kernel.
+    A load or store of one becomes a copy later on; any other access from the host is refused here.
+
+    ```mlir
+    %x = memref.alloc() : memref<4xf32>
+    gpu.launch_func ... args(%x : memref<4xf32>)
+    // becomes
+    %x = memref.alloc() {kiln.device} : memref<4xf32>
+    ```
+  }];
+}
+
+def PassFrame : Pass<"kiln-pass-frame", "mlir::ModuleOp"> {
+  let summary = "Give every function the frame of the running call, and every symbol a name that libc does not have";
+  let description = [{
+    ```mlir
+    func.func @free(%x: f32)
+    // becomes
+    func.func @user.free(%frame: !llvm.ptr, %x: f32)
+    ```
+  }];
+}

@@ -1,0 +1,28 @@
+# The support code and the stand-ins for libc and libm, built for each host and embedded in the compiler.
+
+set(sources Builtins.c Call.c Copy.c Launch.c Memory.c Print.c Values.c)
+set(headers Frame.h Libc.h Tables.h Values.h "${PROJECT_SOURCE_DIR}/include/kiln/launcher.h")
+set(clang "${KILN_LLVM_ROOT}/bin/clang" -std=c23 -O2 -fPIC -ffreestanding -nostdlib -nostdlibinc -fno-ident -fuse-ld=lld
+          -Wall -Wextra -Werror "-I${PROJECT_SOURCE_DIR}" -Wl,--build-id=none)
+
+set(embedded "${PROJECT_SOURCE_DIR}/include/kiln/launcher.h")
+foreach(host x86_64 aarch64)
+  set(stem "${CMAKE_CURRENT_BINARY_DIR}/${host}")
+  set(for_host ${clang} --target=${host}-linux-gnu)
+  add_custom_command(
+    OUTPUT "${stem}-support.o" "${stem}-libc.so" "${stem}-libm.so"
+    COMMAND ${for_host} -r -fvisibility=hidden -ffunction-sections ${sources} -o "${stem}-support.o"
+    COMMAND ${for_host} -shared Stubs.c -Wl,-s,-soname,libc.so.6 -o "${stem}-libc.so"
+    COMMAND ${for_host} -shared Stubs.c -DLIBM -Wl,-s,-soname,libm.so.6 -o "${stem}-libm.so"
+    DEPENDS ${sources} ${headers} Stubs.c
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    VERBATIM)
+  list(APPEND embedded "${stem}-support.o" "${stem}-libc.so" "${stem}-libm.so")
+endforeach()
+
+add_custom_command(
+  OUTPUT Files.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DFILES=${embedded}" -DOUTPUT=Files.cpp -P "${CMAKE_CURRENT_SOURCE_DIR}/Embed.cmake"
+  DEPENDS ${embedded} Embed.cmake
+  VERBATIM)
+kiln_library(kiln_host_support "${CMAKE_CURRENT_BINARY_DIR}/Files.cpp")

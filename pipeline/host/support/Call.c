@@ -1,0 +1,81 @@
+/// One call of an entry: choosing the code, running it, and cleaning up after a failure.
+#include "pipeline/host/support/Frame.h"
+#include "pipeline/host/support/Values.h"
+
+void kilnFail(Frame *frame, int32_t status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(frame->message, sizeof(frame->message), format, arguments);
+  va_end(arguments);
+  frame->status = status;
+  takeJump(&frame->failure, 1);
+}
+
+void kilnCheck(Frame *frame, const char *error, const char *activity) {
+  if (error)
+    kilnFail(frame, KILN_DEVICE_FAILED, "cannot %s: %s", activity, error);
+}
+
+static void checkContext(Frame *frame) {
+  const kiln_context *context = frame->context;
+  if (context->version < 1)
+    kilnFail(frame, KILN_UNSUPPORTED, "the context's version is 0; set it to KILN_ABI_VERSION");
+  bool drivesDevice = context->copy && context->fill && context->launch && context->wait && context->get_global;
+  if (!context->allocate || !context->release || (context->family != KILN_CPU && !drivesDevice))
+    kilnFail(frame, KILN_UNSUPPORTED, "the context lacks one of the functions that its family needs");
+}
+
+static const Variant *chooseVariant(Frame *frame, const kiln_contents *library) {
+  kiln_context *context = frame->context;
+  const kiln_binary *best = nullptr;
+  int32_t bestRating = -1;
+  char reasons[sizeof(frame->message)];
+  size_t length = 0;
+  reasons[0] = 0;
+  for (uint32_t index = 0; index < library->binary_count; ++index) {
+    const kiln_binary *binary = library->binaries[index];
+    int32_t rating = 0;
+    const char *reason = binary->family != context->family ? "it is of another family"
+                         : context->rate                   ? context->rate(context, binary, &rating)
+                                                           : nullptr;
+    if (reason && length < sizeof(reasons))
+      length += snprintf(reasons + length, sizeof(reasons) - length, "; %s: %s", binary->target, reason);
+    if (!reason && rating > bestRating) {
+      best = binary;
+      bestRating = rating;
+    }
+  }
+  if (!best)
+    kilnFail(frame, KILN_UNSUPPORTED, "the library has no code for this device%s", reasons);
+  return (const Variant *)best;
+}
+
+/// A function of its own, so that no variable of `kilnCall` is live across the jump.
+[[gnu::noinline]] static void run(Frame *frame, const kiln_contents *library, uint32_t index) {
+  if (saveJump(&frame->failure))
+    return;
+  checkContext(frame);
+  frame->variant = chooseVariant(frame, library);
+  kilnCheckValues(frame);
+  frame->results = calloc(frame->entry->result_count + 1, sizeof(kiln_value));
+  if (!frame->results)
+    kilnFail(frame, KILN_OUT_OF_MEMORY, "the host is out of memory");
+  frame->variant->bodies[index](frame);
+}
+
+int32_t kilnCall(kiln_context *context, const kiln_value *arguments, kiln_value *results, const kiln_contents *library,
+                 uint32_t index) {
+  if (!context)
+    return KILN_INVALID_ARGUMENT;
+  Frame frame = {.context = context, .entry = library->entries[index], .arguments = arguments, .offered = results};
+  run(&frame, library, index);
+  for (uint32_t result = 0; frame.status == KILN_OK && result < frame.entry->result_count; ++result) {
+    results[result] = frame.results[result];
+    kilnGiveAway(&frame, results[result].data);
+  }
+  kilnReleaseAll(&frame);
+  free(frame.results);
+  if (frame.status != KILN_OK && context->report)
+    context->report(context, frame.status, frame.message);
+  return frame.status;
+}
