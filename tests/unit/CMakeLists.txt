@@ -1,4 +1,5 @@
 add_subdirectory(client)
 add_subdirectory(pipeline)
+add_subdirectory(runtime)
 add_subdirectory(server)
 add_subdirectory(support)
