@@ -1,16 +1,48 @@
 #include "pipeline/common/ModuleTarget.h"
 
+#include "kiln/v1/vulkan.pb.h"
+
+#include <google/protobuf/text_format.h>
+
 using namespace mlir;
 
 namespace kiln {
 namespace {
 
 constexpr StringLiteral kTargetAttribute = "kiln.target";
+/// In the text form of Protocol Buffers. Fields may be left out.
+constexpr StringLiteral kVulkanAttribute = "kiln.vulkan_env";
+
+absl::StatusOr<Target> readTarget(Operation *op, StringRef name) {
+  absl::StatusOr<Target> target = Target::parse(name);
+  auto text = op->getAttrOfType<StringAttr>(kVulkanAttribute);
+  if (!text || !target.ok() || target->getFamily() != Family::Vulkan)
+    return target;
+  v1::VulkanEnvironment environment;
+  if (!google::protobuf::TextFormat::ParseFromString(text.str(), &environment))
+    return absl::InvalidArgumentError("'" + kVulkanAttribute.str() + "' is no VulkanEnvironment in text form");
+  return Target::forVulkan(environment);
+}
 
 } // namespace
 
 void setTarget(ModuleOp module, const Target &target) {
   module->setAttr(kTargetAttribute, StringAttr::get(module.getContext(), target.getName()));
+  if (const v1::VulkanEnvironment *environment = target.getVulkanEnvironment()) {
+    google::protobuf::TextFormat::Printer printer;
+    printer.SetSingleLineMode(true);
+    std::string text;
+    printer.PrintToString(*environment, &text);
+    module->setAttr(kVulkanAttribute, StringAttr::get(module.getContext(), StringRef(text).rtrim()));
+  }
+}
+
+bool hasOnly32BitIntegers(ModuleOp module) {
+  auto name = module->getAttrOfType<StringAttr>(kTargetAttribute);
+  if (!name)
+    return false;
+  absl::StatusOr<Target> target = readTarget(module, name.getValue());
+  return target.ok() && target->getVulkanEnvironment() && !target->getVulkanEnvironment()->int64();
 }
 
 FailureOr<Target> findTarget(Operation *op) {
@@ -18,7 +50,7 @@ FailureOr<Target> findTarget(Operation *op) {
     auto name = around->getAttrOfType<StringAttr>(kTargetAttribute);
     if (!name)
       continue;
-    absl::StatusOr<Target> target = Target::parse(name.getValue());
+    absl::StatusOr<Target> target = readTarget(around, name.getValue());
     if (!target.ok())
       return around->emitError(std::string(target.status().message()));
     return *target;

@@ -1,4 +1,5 @@
 kiln_library(kiln_target
   Chips.cpp
   Target.cpp
-  PUBLIC kiln_support)
+  VulkanEnvironment.cpp
+  PUBLIC kiln_proto kiln_support)

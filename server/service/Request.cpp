@@ -1,5 +1,6 @@
 #include "server/service/Request.h"
 
+#include "pipeline/target/VulkanEnvironment.h"
 #include "support/ByteSize.h"
 #include "support/Version.h"
 
@@ -39,6 +40,12 @@ absl::StatusOr<v1::Options> resolveOptions(v1::Options options) {
   if (host->getFamily() != Family::Cpu)
     return absl::InvalidArgumentError("the host must be a CPU, such as x86-64 or aarch64, not " + host->getName());
   options.set_host(host->getName());
+  if (absl::Status status = checkFieldsAreKnown(options.vulkan_env(), "Vulkan environment field"); !status.ok())
+    return status;
+  absl::StatusOr<v1::VulkanEnvironment> environment = resolveVulkanEnvironment(options.vulkan_env());
+  if (!environment.ok())
+    return environment.status();
+  *options.mutable_vulkan_env() = *std::move(environment);
   return options;
 }
 
