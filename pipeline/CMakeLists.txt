@@ -4,6 +4,7 @@ include(MlirLibrary.cmake)
 add_subdirectory(common)
 add_subdirectory(input)
 add_subdirectory(kernel)
+add_subdirectory(math)
 add_subdirectory(mapping)
 add_subdirectory(backend)
 add_subdirectory(host)
@@ -14,6 +15,6 @@ kiln_mlir_library(kiln_pipeline
   Compiler.cpp
   FatalErrors.cpp
   PUBLIC kiln_proto_internal
-  PRIVATE kiln_host kiln_input kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
+  PRIVATE kiln_host kiln_input kiln_mapping kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
 
 add_subdirectory(opt)

@@ -7,6 +7,7 @@
 #include "pipeline/host/Passes.h"
 #include "pipeline/input/OwnTargets.h"
 #include "pipeline/kernel/Passes.h"
+#include "pipeline/mapping/Passes.h"
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/IR/Verifier.h>
@@ -64,7 +65,7 @@ private:
     if (isCpu && failed(checkHost()))
       return failure();
     FailureOr<std::vector<v1::Entry>> entries = needsEntries ? findEntries(host) : std::vector<v1::Entry>();
-    if (failed(entries))
+    if (failed(entries) || failed(stages.run("map", host, addMappingPasses)))
       return failure();
     if (!isCpu && (failed(stages.run("outline", host, addOutlinePasses)) ||
                    failed(stages.run("check", host, addCheckPasses)) || (needsEntries && failed(checkHost()))))
