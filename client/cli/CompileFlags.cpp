@@ -64,16 +64,16 @@ absl::StatusOr<v1::Options> CompileFlags::makeOptions(const CodeFlags &flags) {
 }
 
 absl::StatusOr<v1::CompileRequest> CompileFlags::makeRequest(Purpose purpose) const {
-  CodeFlags flags = code;
-  if (purpose == Purpose::RunHere) {
-    if (flags.host.empty())
-      flags.host = getThisArchitecture();
-    if (flags.vulkanEnv.empty() && std::ranges::any_of(targets, [](auto &name) { return isNamed(name, "vulkan"); }))
-      flags.vulkanEnv = kNative;
-  }
-  absl::StatusOr<v1::Options> options = makeOptions(flags);
+  absl::StatusOr<v1::Options> options = makeOptions(code);
   if (!options.ok())
     return options.status();
+  if (purpose == Purpose::RunHere) {
+    if (code.host.empty())
+      options->set_host(getThisArchitecture());
+    // Without a Vulkan device, another of the targets may still run.
+    if (code.vulkanEnv.empty() && std::ranges::any_of(targets, [](auto &name) { return isNamed(name, "vulkan"); }))
+      *options->mutable_vulkan_env() = loadVulkanEnvironment(kNative).value_or(v1::VulkanEnvironment());
+  }
   v1::CompileRequest request;
   *request.mutable_options() = *std::move(options);
   for (const std::string &target : targets)
@@ -99,6 +99,14 @@ absl::StatusOr<v1::ArtifactKind> parseKind(const std::string &name) {
   v1::ArtifactKind kind;
   if (v1::ArtifactKind_Parse(kKindPrefix + absl::AsciiStrToUpper(name), &kind) && kind != v1::ARTIFACT_KIND_UNSPECIFIED)
     return kind;
+  // The names of file formats, which people try first.
+  constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
+      {"cubin", "binary"},  {"hsaco", "binary"}, {"spirv", "binary"}, {"spv", "binary"}, {"obj", "binary"},
+      {"object", "binary"}, {"ptx", "asm"},      {"ll", "llvm"},      {"so", "library"}};
+  for (auto [format, meant] : kFormats)
+    if (absl::AsciiStrToLower(name) == format)
+      return absl::InvalidArgumentError("unknown kind '" + name + "'; that format comes from '" + std::string(meant) +
+                                        "'");
   std::vector<std::string> names = getKindNames();
   std::string hint = suggestNearest(name, names);
   return absl::InvalidArgumentError("unknown kind '" + name + "'" +

@@ -26,6 +26,12 @@ struct Reach {
   absl::int128 highest = 0;
 };
 
+bool hasShapeOf(const HostArray &array, const kiln_signature &signature) {
+  auto fits = [](int64_t size, int64_t wanted) { return wanted == KILN_DYNAMIC || size == wanted; };
+  return signature.rank == std::ssize(array.shape) &&
+         std::equal(array.shape.begin(), array.shape.end(), signature.sizes, fits);
+}
+
 /// Sets the strides and the offset of `value`, and returns the bytes from its `data` on.
 absl::StatusOr<std::string> layOut(const HostArray &array, const kiln_signature &signature, kiln_value &value) {
   const int64_t width = getElementType(array.type).bytes;
@@ -82,7 +88,8 @@ absl::StatusOr<DeviceValue> DeviceValue::upload(Device &device, const HostArray 
 
   bool hasLayout = signature.strides || (signature.offset != 0 && signature.offset != KILN_DYNAMIC);
   absl::Status status;
-  if (hasLayout && signature.rank == value.rank) {
+  // Any other shape is for the entry to refuse.
+  if (hasLayout && hasShapeOf(array, signature)) {
     absl::StatusOr<std::string> storage = layOut(array, signature, value);
     status = storage.ok() ? result.store(*storage, signature.alignment) : storage.status();
   } else {
