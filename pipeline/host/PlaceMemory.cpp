@@ -106,6 +106,12 @@ bool touchesElements(Operation *op) {
          !isa<gpu::LaunchFuncOp, gpu::DeallocOp, gpu::HostRegisterOp, gpu::HostUnregisterOp, memref::DeallocOp>(op);
 }
 
+/// The operands whose elements the op may read or write.
+ValueRange getAccessed(Operation *op) {
+  // A reshape reads only its shape.
+  return touchesElements(op) ? ValueRange(op->getOperands().drop_front(isa<memref::ReshapeOp>(op))) : ValueRange();
+}
+
 LogicalResult mark(Operation *op, const Placement &placement) {
   auto onDevice = [&](Value value) { return isBuffer(value) && placement.isOnDevice(value); };
   if (auto copy = dyn_cast<memref::CopyOp>(op)) {
@@ -116,7 +122,7 @@ LogicalResult mark(Operation *op, const Placement &placement) {
                  gpu::MemsetOp>(op)) {
     if (llvm::any_of(op->getOperands(), onDevice) || llvm::any_of(op->getResults(), onDevice))
       op->setAttr(kDeviceAttribute, UnitAttr::get(op->getContext()));
-  } else if (llvm::any_of(op->getOperands(), onDevice) && touchesElements(op)) {
+  } else if (llvm::any_of(getAccessed(op), onDevice)) {
     InFlightDiagnostic error = op->emitError() << "host code cannot use '" << op->getName() << "' on device memory";
     error.attachNote() << "arguments, results and whatever a kernel uses live on the device; move this into a kernel, "
                        << "or use memref.load, memref.store or a copy";

@@ -84,7 +84,8 @@ private:
     if (isa<memref::ExtractAlignedPointerAsIndexOp, LLVM::PtrToIntOp, LLVM::InlineAsmOp, UnrealizedConversionCastOp>(
             op))
       return false;
-    if (isMemoryEffectFree(op)) {
+    // A reshape has an effect, but only that of reading its shape.
+    if (isMemoryEffectFree(op) || isa<memref::ReshapeOp>(op)) {
       add(op->getResults());
       return op->getNumRegions() == 0;
     }

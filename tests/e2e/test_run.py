@@ -24,7 +24,7 @@ def identity(*types, name="main"):
 
 def make_random(dtype, shape):
     dtype, random = np.dtype(dtype), np.random.default_rng(len(shape))
-    limit = 2 if dtype == bool else 256
+    limit = 2 if dtype.kind == "b" else 256
     return random.integers(limit, size=dtype.itemsize * int(np.prod(shape)), dtype=np.uint8).view(dtype).reshape(shape)
 
 

@@ -167,6 +167,31 @@ def test_copy_between_different_shapes_is_an_error(run, target):
     assert "shape [3] to one of the shape [2]" in run.error(module, target, np.int8([1, 2, 3]), np.int8([1, 2]))
 
 
+def test_reshape_is_a_view_that_writes_nothing(run, target):
+    module = """
+    func.func @f(%x: memref<*xi8>, %n: index) -> memref<?xi8> {
+      %c0 = arith.constant 0 : index
+      %shape = memref.alloca() : memref<1xindex>
+      memref.store %n, %shape[%c0] : memref<1xindex>
+      %flat = memref.reshape %x(%shape) : (memref<*xi8>, memref<1xindex>) -> memref<?xi8>
+      return %flat : memref<?xi8>
+    }"""
+    (flat,) = run(module, target, np.int8([[1, 2], [3, 4]]), np.int64(4))
+    assert flat.tolist() == [1, 2, 3, 4]
+
+
+def test_realloc_keeps_the_elements(run, target):
+    module = """
+    func.func @f(%x: memref<2xi8>, %n: index) -> memref<?xi8> {
+      %small = memref.alloc() : memref<2xi8>
+      memref.copy %x, %small : memref<2xi8> to memref<2xi8>
+      %large = memref.realloc %small(%n) : memref<2xi8> to memref<?xi8>
+      return %large : memref<?xi8>
+    }"""
+    (large,) = run(module, target, np.int8([5, 6]), np.int64(100))
+    assert (large.size, large[:2].tolist()) == (100, [5, 6])
+
+
 def convert(run, target, values, op, source, result):
     module = f"""
     func.func @f(%x: memref<?x{source}>) -> memref<?x{result}> {{
