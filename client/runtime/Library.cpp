@@ -28,7 +28,7 @@ absl::Status notALibrary() {
 
 /// The loader has poor words for these faults, and for a truncated file it raises SIGBUS.
 absl::Status checkElf(std::string_view contents) {
-  const absl::Status truncated = absl::InvalidArgumentError("it is truncated");
+  absl::Status truncated = absl::InvalidArgumentError("it is truncated");
   auto holds = [&](uint64_t offset, uint64_t size) {
     return offset <= contents.size() && size <= contents.size() - offset;
   };

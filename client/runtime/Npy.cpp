@@ -115,7 +115,7 @@ std::string readUpTo(std::istream &stream, uint64_t count) {
 }
 
 absl::StatusOr<Header> readHeader(std::istream &stream) {
-  const absl::Status truncated = absl::InvalidArgumentError("it ends within its header");
+  absl::Status truncated = absl::InvalidArgumentError("it ends within its header");
   std::string start = readUpTo(stream, kMagicBytes + 2);
   if (start.empty())
     return absl::InvalidArgumentError("it is empty");

@@ -10,7 +10,8 @@ from running import BFLOAT16, find_target, on_targets, require_target
 
 AXPY = ROOT / "examples" / "library" / "axpy.mlir"
 AXPY_INPUTS = (np.float32(2), np.float32([1, 2, 3]), np.float32([10, 20, 30]))
-NO_SERVER = {"KILN_SERVER": "not an address"}
+NO_SERVER = {"KILN_SERVER": "unix:no-such-socket"}
+NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "/dev/null"}
 TYPES = {"i1": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "index": "i8"}
 TYPES |= {"ui8": "u1", "ui16": "u2", "ui32": "u4", "ui64": "u8"}
 TYPES |= {"f16": "f2", "bf16": BFLOAT16, "f32": "f4", "f64": "f8", "complex<f32>": "c8", "complex<f64>": "c16"}
@@ -29,8 +30,8 @@ def make_random(dtype, shape):
 
 
 def assert_same_bits(outputs, wanted):
-    describe = lambda arrays: [(array.dtype, array.shape, array.tobytes()) for array in arrays]  # noqa: E731
-    assert describe(outputs) == describe(wanted)
+    for got, array in zip(outputs, wanted, strict=True):
+        assert (got.dtype, got.shape, got.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
 def save(folder, *arrays):
@@ -208,9 +209,6 @@ def test_library_that_cannot_run_here_says_why(kiln, tmp_path):
         assert message in run_kiln("run", *arguments.split(), cwd=tmp_path, env=NO_SERVER, status=status).stderr
 
 
-NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "/dev/null"}
-
-
 def test_missing_device_is_named_and_another_target_takes_its_place(run):
     error = run.error(AXPY, "sm_75,gfx90a,vulkan", *AXPY_INPUTS, status=5, env=NO_GPUS)
     assert re.search(r"sm_75: .+\n.*gfx90a: .*(device|libamdhip64).*\n.*vulkan: .*Vulkan", error)
@@ -221,7 +219,7 @@ def test_missing_device_is_named_and_another_target_takes_its_place(run):
 def test_only_the_targets_own_driver_is_loaded(run, target):
     drivers = {"cuda": "libcuda", "rocm": "libamdhip64", "vulkan": "libvulkan"}
     log = run.process(AXPY, target, *AXPY_INPUTS, env={"LD_DEBUG": "files"}).stderr
-    loaded = {family for family, name in drivers.items() if f"file={name}.so" in log}
+    loaded = {family for family, name in drivers.items() if re.search(rf"{name}\.so.* by \S+/kiln ", log)}
     assert loaded == {family for family in drivers if find_target(family) == target}
 
 

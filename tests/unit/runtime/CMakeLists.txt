@@ -11,6 +11,7 @@ target_link_libraries(kiln_fake_hip PUBLIC kiln_hip_headers)
 
 kiln_unit_test(kiln_runtime_tests
   CompatibilityTest.cpp
+  ContextTest.cpp
   CudaHeaderCheck.cpp
   HipDeviceTest.cpp
   HipHeaderCheck.cpp

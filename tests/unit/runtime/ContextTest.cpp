@@ -1,0 +1,75 @@
+#include "client/runtime/Context.h"
+
+#include "client/runtime/Devices.h"
+#include "tests/unit/runtime/FakeHip.h"
+
+#include <gmock/gmock.h>
+
+#include <latch>
+#include <thread>
+
+namespace kiln {
+namespace {
+
+constexpr int kThreads = 8;
+
+/// Calls `action` with each thread's number, on all of them at once.
+template <typename Action>
+void onManyThreads(Action action) {
+  std::latch start(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int number = 0; number < kThreads; ++number) {
+    threads.emplace_back([&, number] {
+      start.arrive_and_wait();
+      action(number);
+    });
+  }
+}
+
+void *getGlobal(Context &context, const char *id, uint32_t index, const char *initial) {
+  kiln_binary binary = {.id = id};
+  void *address = nullptr;
+  EXPECT_EQ(context.get()->get_global(context.get(), &binary, index, initial, 2, &address), nullptr);
+  return address;
+}
+
+TEST(Context, ThreadsGetOneFilledCopyOfAGlobal) {
+  Context context(openCpuDevice());
+  void *addresses[kThreads] = {};
+  onManyThreads([&](int number) {
+    addresses[number] = getGlobal(context, "one", 0, "a");
+    EXPECT_STREQ(static_cast<char *>(addresses[number]), "a");
+  });
+  EXPECT_THAT(addresses, testing::Each(addresses[0]));
+}
+
+TEST(Context, GlobalsAreKeptByBinaryAndIndexUntilItEnds) {
+  fakeHip = {};
+  {
+    Context context(openHipDevice(FAKE_HIP).value());
+    EXPECT_STREQ(static_cast<char *>(getGlobal(context, "one", 0, "a")), "a");
+    EXPECT_STREQ(static_cast<char *>(getGlobal(context, "one", 1, "b")), "b");
+    EXPECT_STREQ(static_cast<char *>(getGlobal(context, "two", 0, "c")), "c");
+    EXPECT_STREQ(static_cast<char *>(getGlobal(context, "one", 0, "d")), "a");
+  }
+  EXPECT_EQ(fakeHip.liveHandles, 0);
+}
+
+TEST(Context, EachThreadGetsItsOwnError) {
+  static std::latch allReported(kThreads);
+  kiln_function *fail = [](kiln_context *context, const kiln_value *arguments, kiln_value *) -> int32_t {
+    context->report(context, KILN_CHECK_FAILED, std::to_string(arguments[0].scalar.i32).c_str());
+    allReported.arrive_and_wait();
+    return KILN_CHECK_FAILED;
+  };
+  const kiln_entry entry = {.name = "fail", .call = fail, .argument_count = 1};
+  Context context(openCpuDevice());
+  onManyThreads([&](int number) {
+    const kiln_value arguments[] = {{.type = KILN_I32, .scalar = {.i32 = number}}};
+    EXPECT_EQ(context.call(entry, arguments).status(), absl::AbortedError(std::to_string(number)));
+  });
+}
+
+} // namespace
+} // namespace kiln
