@@ -6,6 +6,7 @@
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/IR/AttrTypeSubElements.h>
+#include <mlir/Interfaces/DataLayoutInterfaces.h>
 
 using namespace mlir;
 
@@ -43,6 +44,35 @@ LogicalResult admitAssembly(Operation *op, Attribute assembly) {
   return failure(walked.wasInterrupted());
 }
 
+/// True if `holder`, a type or an attribute, has `i0` anywhere inside. LLVM has no such type.
+template <typename Holder>
+bool hasEmptyInteger(Holder holder) {
+  return holder
+      .walk([](IntegerType type) { return type.getWidth() == 0 ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
+LogicalResult admitTypes(Operation *op) {
+  bool found = llvm::any_of(op->getResultTypes(), hasEmptyInteger<Type>) || hasEmptyInteger(op->getAttrDictionary());
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      found |= llvm::any_of(block.getArgumentTypes(), hasEmptyInteger<Type>);
+  return found ? op->emitError("an integer type needs at least one bit") : success();
+}
+
+/// The target settles the layout of data, so a module's own is dropped. An index of another width would change what
+/// the code computes.
+LogicalResult admitLayout(Operation *op, StringAttr name, DataLayoutSpecInterface layout) {
+  for (DataLayoutEntryInterface entry : layout.getEntries()) {
+    auto bits = dyn_cast<IntegerAttr>(entry.getValue());
+    if (isa_and_present<IndexType>(dyn_cast<Type>(entry.getKey())) && (!bits || bits.getValue() != 64))
+      return op->emitError() << "'" << name.getValue() << "' cannot set the width of an index, which is 64 bits; "
+                             << "remove that entry, and use i32 where 32 bits are meant";
+  }
+  op->removeAttr(name);
+  return success();
+}
+
 LogicalResult admitAttribute(Operation *op, NamedAttribute attribute) {
   StringRef name = attribute.getName();
   if (name.starts_with(kOwnAttributePrefix))
@@ -51,6 +81,8 @@ LogicalResult admitAttribute(Operation *op, NamedAttribute attribute) {
     return op->emitError() << "a module may not link files with '" << name << "': put their code in the module";
   if (llvm::is_contained(kAssemblyAttributes, name))
     return admitAssembly(op, attribute.getValue());
+  if (auto layout = dyn_cast<DataLayoutSpecInterface>(attribute.getValue()))
+    return admitLayout(op, attribute.getName(), layout);
   if (auto targets = dyn_cast<ArrayAttr>(attribute.getValue()); targets && isa<gpu::GPUModuleOp>(op))
     for (Attribute target : targets)
       if (failed(admitTargetAttribute(op, target)))
@@ -70,7 +102,7 @@ LogicalResult admitOp(Operation *op) {
   for (NamedAttribute attribute : op->getAttrDictionary())
     if (failed(admitAttribute(op, attribute)))
       return failure();
-  return success();
+  return admitTypes(op);
 }
 
 struct AdmitPass : impl::AdmitBase<AdmitPass> {

@@ -15,6 +15,9 @@ constexpr StringLiteral kHarmlessFlags[] = {
     "fast",        "ftz",          "daz",    "finite_only", "unsafe_math",
     "unsafe_sqrt", "correct_sqrt", "wave64", "no_wave64",   "collect-compiler-diagnostics"};
 
+/// What upstream fills in where an attribute names no chip.
+constexpr StringLiteral kDefaultChips[] = {"sm_50", "gfx900"};
+
 /// What the two vendors' attributes have in common.
 struct Fields {
   StringRef chip;
@@ -60,6 +63,9 @@ FailureOr<OwnTarget> readTarget(Operation *op, Attribute attribute) {
   }
 
   absl::StatusOr<Target> target = Target::parse(name);
+  if (!target.ok() && llvm::is_contained(kDefaultChips, fields->chip))
+    return op->emitError() << attribute << " names no chip that Kiln compiles for; give it one, as in `chip = \""
+                           << (isa<NVVM::NVVMTargetAttr>(attribute) ? "sm_90" : "gfx942") << "\"`, or use -t";
   if (!target.ok())
     return op->emitError(std::string(target.status().message()));
   uint32_t lanes = target->getChip().subgroupSize;

@@ -3,7 +3,8 @@ include "mlir/Pass/PassBase.td"
 def Admit : Pass<"kiln-admit", "mlir::ModuleOp"> {
   let summary = "Refuse what Kiln does not compile, and whatever names a file or a program";
   let description = [{
-    Changes nothing. The sandbox would stop a file access anyway; this pass gives the error a cause and a place.
+    The sandbox would stop a file access anyway; this pass gives the error a cause and a place. Its only change is to
+    drop `#dlti.dl_spec` attributes.
 
     ```mlir
     gpu.module @m [#nvvm.target<link = ["helpers.bc"]>] { ... }

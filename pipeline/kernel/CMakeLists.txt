@@ -1,14 +1,17 @@
 kiln_mlir_library(kiln_kernel
+  CheckKernelMemory.cpp
   CheckKernelOps.cpp
   CheckLaunches.cpp
   CudaOps.cpp
   Describe.cpp
   DeviceOps.cpp
+  ExpandConversions.cpp
   ExpandIds.cpp
   ExpandMath.cpp
   ExpandMemoryOps.cpp
   ExpandStructuredOps.cpp
   Fold.cpp
+  HoistAllocas.cpp
   Kernels.cpp
   LowerAsserts.cpp
   LowerReductions.cpp

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/LLVMIR/NVVMRequiresSMTraits.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
 
@@ -21,6 +22,21 @@ constexpr std::pair<StringLiteral, Family> kVendorOps[] = {
     {"nvvm.", Family::Cuda},   {"nvgpu.", Family::Cuda}, {"gpu.subgroup_mma_", Family::Cuda},
     {"amdgpu.", Family::Rocm}, {"rocdl.", Family::Rocm},
 };
+
+LogicalResult checkAmdMatrixOp(Operation *op, const Target &target) {
+  StringRef name = op->getName().getStringRef();
+  uint32_t version = target.getChip().version;
+  bool hasMfma = version < 10000 && target.getChip().name != "gfx90c";
+  bool hasWmma = version >= 11000;
+  if (name.contains("mfma") ? hasMfma : !name.contains("wmma") || hasWmma)
+    return success();
+  return op->emitError() << "'" << name << "' is for "
+                         << (name.contains("mfma") ? "the CDNA chips gfx90a, gfx942 and gfx950" : "gfx1100 and later")
+                         << "; " << target.getName() << " has "
+                         << (hasMfma   ? "MFMA instead"
+                             : hasWmma ? "WMMA instead"
+                                       : "no matrix instructions");
+}
 
 LogicalResult checkSmVersion(NVVM::RequiresSMInterface op, const Target &target) {
   const Chip &chip = target.getChip();
@@ -39,11 +55,16 @@ LogicalResult checkSmVersion(NVVM::RequiresSMInterface op, const Target &target)
 }
 
 LogicalResult checkTypes(Operation *op) {
-  for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes())) {
+  for (Type type : getDefinedTypes(op)) {
     if (isa<TensorType>(type))
       return op->emitError() << "a kernel works on memrefs and vectors, not on " << type;
     if (auto vector = dyn_cast<VectorType>(type); vector && vector.isScalable())
       return op->emitError() << "GPUs have no scalable vectors such as " << type;
+    Type element = getElementTypeOrSelf(type);
+    if (auto complex = dyn_cast<ComplexType>(element))
+      element = complex.getElementType();
+    if (isa<Float80Type, Float128Type>(element))
+      return op->emitError() << "GPUs have no " << element << "; their widest float is f64";
   }
   return success();
 }
@@ -68,28 +89,24 @@ LogicalResult checkOp(Operation *op, const Target &target) {
                              << " chips, and cannot be compiled for " << target.getName();
   if (auto versioned = dyn_cast<NVVM::RequiresSMInterface>(op))
     return checkSmVersion(versioned, target);
+  if (target.getFamily() == Family::Rocm && failed(checkAmdMatrixOp(op, target)))
+    return failure();
   if (name.starts_with("gpu.cluster_") && target.getChip().clusterBlocks == 0)
     return op->emitError() << target.getName() << " has no clusters; they need sm_90 or later";
   if (isa<gpu::AsyncOpInterface>(op))
     return op->emitError() << "'" << name << "' is for the host, and cannot be used in device code";
   if (isa<vector::PrintOp>(op))
     return op->emitError("'vector.print' is for the host; in device code use gpu.printf");
-  if (isKernel(op))
-    return checkSignature(cast<FunctionOpInterface>(op));
+  if (isKernel(op) && failed(checkSignature(cast<FunctionOpInterface>(op))))
+    return failure();
   return checkTypes(op);
 }
 
 struct CheckKernelOpsPass : impl::CheckKernelOpsBase<CheckKernelOpsPass> {
   void runOnOperation() override {
     FailureOr<Target> target = findTarget(getOperation());
-    if (failed(target))
-      return signalPassFailure();
-    // One error a function: the rest tend to have the same cause.
-    for (auto kernels : getOperation().getOps<gpu::GPUModuleOp>())
-      for (Operation &symbol : *kernels.getBody())
-        if (symbol.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult { return checkOp(op, *target); })
-                .wasInterrupted())
-          signalPassFailure();
+    if (failed(target) || failed(checkDeviceOps(getOperation(), [&](Operation *op) { return checkOp(op, *target); })))
+      signalPassFailure();
   }
 };
 

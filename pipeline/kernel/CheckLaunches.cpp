@@ -15,6 +15,24 @@ namespace {
 
 constexpr StringLiteral kAxes[] = {"x", "y", "z"};
 
+/// A function may carry any attribute, so a slip in one of these names would go unnoticed.
+constexpr StringLiteral kLaunchAttributes[] = {
+    "known_block_size",
+    "known_cluster_size",
+    "known_grid_size",
+    "nvvm.cluster_dim",
+    "nvvm.maxnreg",
+    "gpu.known_block_size",
+    "gpu.known_cluster_size",
+    "gpu.known_grid_size",
+    "nvvm.maxntid",
+    "nvvm.minctasm",
+    "nvvm.reqntid",
+    "rocdl.flat_work_group_size",
+    "rocdl.max_flat_work_group_size",
+    "rocdl.reqd_work_group_size",
+};
+
 /// Sizes of which any may be unknown.
 using PartialExtent = std::array<std::optional<int64_t>, 3>;
 
@@ -105,7 +123,37 @@ LogicalResult checkSizes(Operation *op, Sizes &sizes, const Target &target) {
                  succeeded(checkGrid(op, sizes, target)) && succeeded(checkCluster(op, sizes, target)));
 }
 
+void warnOfMisspellings(FunctionOpInterface kernel) {
+  for (NamedAttribute attribute : kernel->getDiscardableAttrs()) {
+    StringRef name = attribute.getName();
+    auto countEdits = [&](StringRef known) { return name.edit_distance_insensitive(known); };
+    StringRef nearest = *std::ranges::min_element(kLaunchAttributes, {}, countEdits);
+    if (name != nearest && countEdits(nearest) <= nearest.size() / 4)
+      kernel.emitWarning() << "the attribute '" << name << "' has no effect; did you mean '" << nearest << "'?";
+  }
+}
+
+/// Checks the vendors' attributes that give a most for the block, not its size.
+LogicalResult checkBounds(FunctionOpInterface kernel, const Target &target) {
+  Sizes most{.block = {1, 1, 1}};
+  if (target.getFamily() == Family::Cuda) {
+    if (auto sizes = kernel->getAttrOfType<DenseI32ArrayAttr>("nvvm.maxntid"))
+      llvm::copy(sizes.asArrayRef().take_front(most.block.size()), most.block.begin());
+  } else if (target.getFamily() == Family::Rocm) {
+    if (auto threads = kernel->getAttrOfType<IntegerAttr>("rocdl.max_flat_work_group_size"))
+      most.block[0] = threads.getValue().trySExtValue();
+    int64_t threads = 0;
+    if (auto range = kernel->getAttrOfType<StringAttr>("rocdl.flat_work_group_size");
+        range && !range.getValue().split(',').second.trim().getAsInteger(10, threads))
+      most.block[0] = threads;
+  }
+  return checkSizes(kernel, most, target);
+}
+
 LogicalResult checkKernel(FunctionOpInterface kernel, const Target &target) {
+  warnOfMisspellings(kernel);
+  if (failed(checkBounds(kernel, target)))
+    return failure();
   Sizes sizes{.clustered = getDeclaredSize(kernel, Level::Cluster).has_value()};
   for (Level level : {Level::Block, Level::Cluster, Level::Grid})
     if (std::optional<Extent> declared = getDeclaredSize(kernel, level))

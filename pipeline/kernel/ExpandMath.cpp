@@ -1,7 +1,9 @@
 #include "pipeline/common/CodeBuilder.h"
 #include "pipeline/kernel/Passes.h"
 
+#include <mlir/Dialect/Arith/Transforms/Passes.h>
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
@@ -18,11 +20,67 @@ namespace kiln {
 
 namespace {
 
+/// LLVM's ops that no GPU backend has, or has only roughly, with those that reach the device library.
+constexpr std::pair<StringLiteral, StringLiteral> kLlvmMathOps[] = {
+    {"llvm.frem", "arith.remf"},     {"llvm.intr.acos", "math.acos"},   {"llvm.intr.asin", "math.asin"},
+    {"llvm.intr.atan", "math.atan"}, {"llvm.intr.atan2", "math.atan2"}, {"llvm.intr.cos", "math.cos"},
+    {"llvm.intr.cosh", "math.cosh"}, {"llvm.intr.exp", "math.exp"},     {"llvm.intr.exp10", "math.powf"},
+    {"llvm.intr.exp2", "math.exp2"}, {"llvm.intr.log", "math.log"},     {"llvm.intr.log10", "math.log10"},
+    {"llvm.intr.log2", "math.log2"}, {"llvm.intr.pow", "math.powf"},    {"llvm.intr.powi", "math.fpowi"},
+    {"llvm.intr.sin", "math.sin"},   {"llvm.intr.sinh", "math.sinh"},   {"llvm.intr.tan", "math.tan"},
+    {"llvm.intr.tanh", "math.tanh"},
+};
+
+void raiseSincos(LLVM::SincosOp op) {
+  CodeBuilder b(op);
+  Value pair = LLVM::PoisonOp::create(b, op.getType());
+  pair = LLVM::InsertValueOp::create(b, pair, math::SinOp::create(b, op.getVal()), ArrayRef<int64_t>{0});
+  pair = LLVM::InsertValueOp::create(b, pair, math::CosOp::create(b, op.getVal()), ArrayRef<int64_t>{1});
+  op.replaceAllUsesWith(pair);
+  op.erase();
+}
+
+/// Replaces an op of that table, and leaves any other alone.
+void raiseLlvmOp(Operation *op) {
+  if (auto sincos = dyn_cast<LLVM::SincosOp>(op))
+    return raiseSincos(sincos);
+  const auto *row = llvm::find_if(kLlvmMathOps, [&](auto &each) { return each.first == op->getName().getStringRef(); });
+  if (row == std::end(kLlvmMathOps))
+    return;
+  CodeBuilder b(op);
+  Type type = op->getResult(0).getType();
+  auto vector = dyn_cast<VectorType>(type);
+  SmallVector<Value> operands(op->getOperands());
+  if (isa<LLVM::Exp10Op>(op))
+    operands.insert(operands.begin(), arith::ConstantOp::create(b, b.getFloatAttr(getElementTypeOrSelf(type), 10)));
+  for (Value &operand : operands)
+    if (vector && !isa<VectorType>(operand.getType()))
+      operand = vector::BroadcastOp::create(b, vector.clone(operand.getType()), operand);
+  op->replaceAllUsesWith(b.OpBuilder::create(b.getLoc(), b.getStringAttr(row->second), operands, type));
+  op->erase();
+}
+
 /// The ops that end as calls to a device library, or are rewritten here. Both take scalars only.
 bool isLibraryOp(Operation *op) {
   return isa<arith::RemFOp>(op) || (isa<math::MathDialect>(op->getDialect()) &&
                                     !isa<math::AbsFOp, math::AbsIOp, math::CopySignOp, math::FmaOp,
                                          math::CountLeadingZerosOp, math::CountTrailingZerosOp, math::CtPopOp>(op));
+}
+
+/// True for an op that needs the value of a float of at most 8 bits, not just its bits.
+bool computesWithSmallFloats(Operation *op) {
+  auto isSmall = [](Type type) {
+    auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+    return element && element.getWidth() <= 8;
+  };
+  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+         !isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp>(op) &&
+         (llvm::any_of(op->getOperandTypes(), isSmall) || llvm::any_of(op->getResultTypes(), isSmall));
+}
+
+bool needsScalars(Operation *op) {
+  auto truncation = dyn_cast<arith::TruncFOp>(op);
+  return isLibraryOp(op) || computesWithSmallFloats(op) || (truncation && truncation.getRoundingmode());
 }
 
 Operation *cloneWith(OpBuilder &builder, Operation *op, ValueRange operands, TypeRange results) {
@@ -33,7 +91,7 @@ struct Scalarize : RewritePattern {
   explicit Scalarize(MLIRContext *context) : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/3, context) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    auto type = isLibraryOp(op) ? dyn_cast<VectorType>(op->getResult(0).getType()) : nullptr;
+    auto type = needsScalars(op) ? dyn_cast<VectorType>(op->getResult(0).getType()) : nullptr;
     if (!type)
       return failure();
     CodeBuilder b(op->getLoc(), rewriter);
@@ -60,8 +118,10 @@ struct Widen : RewritePattern {
   static bool isNarrow(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32; }
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    bool isWidened = computesWithSmallFloats(op) || (isLibraryOp(op) && isNarrow(op->getOperand(0).getType()));
     // A subnormal f16 is a normal f32.
-    if (!isLibraryOp(op) || isa<math::IsNormalOp>(op) || !isNarrow(op->getOperand(0).getType()))
+    if (!isWidened ||
+        isa<math::IsNormalOp, arith::ExtFOp, arith::TruncFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
       return failure();
     CodeBuilder b(op->getLoc(), rewriter);
     Type f32 = b.getF32Type();
@@ -132,6 +192,15 @@ LogicalResult expandClamp(math::ClampFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+LogicalResult expandIsInf(math::IsInfOp op, PatternRewriter &rewriter) {
+  CodeBuilder b(op.getLoc(), rewriter);
+  auto type = cast<FloatType>(op.getOperand().getType());
+  Value infinity = arith::ConstantFloatOp::create(b, type, APFloat::getInf(type.getFloatSemantics()));
+  Value size = math::AbsFOp::create(b, op.getOperand());
+  rewriter.replaceOp(op, arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, size, infinity));
+  return success();
+}
+
 LogicalResult expandIsNormal(math::IsNormalOp op, PatternRewriter &rewriter) {
   CodeBuilder b(op.getLoc(), rewriter);
   auto type = cast<FloatType>(op.getOperand().getType());
@@ -147,16 +216,24 @@ LogicalResult expandIsNormal(math::IsNormalOp op, PatternRewriter &rewriter) {
 
 struct ExpandMathPass : impl::ExpandMathBase<ExpandMathPass> {
   void runOnOperation() override {
+    getOperation().walk(raiseLlvmOp);
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) {
-      if (isLibraryOp(op))
+      if (needsScalars(op))
         ops.push_back(op);
     });
     if (ops.empty())
       return;
     RewritePatternSet patterns(&getContext());
     patterns.add<Scalarize, Widen>(&getContext());
-    patterns.add(expandIntegerPower).add(expandFloatPower).add(expandSincos).add(expandClamp).add(expandIsNormal);
+    arith::populateExpandF8E8M0Patterns(patterns);
+    arith::populateExpandScalingExtTruncPatterns(patterns);
+    patterns.add(expandIntegerPower)
+        .add(expandFloatPower)
+        .add(expandSincos)
+        .add(expandClamp)
+        .add(expandIsInf)
+        .add(expandIsNormal);
     if (failed(applyOpPatternsGreedily(
             ops, std::move(patterns), GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps))))
       signalPassFailure();

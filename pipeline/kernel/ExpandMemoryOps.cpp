@@ -14,12 +14,6 @@ namespace kiln {
 
 namespace {
 
-/// Both vendors number their shared memory 3, and modules use the number as well as the name.
-bool isInWorkgroup(BaseMemRefType type) {
-  auto number = dyn_cast_if_present<IntegerAttr>(type.getMemorySpace());
-  return number ? number.getValue() == 3 : gpu::GPUDialect::isWorkgroupMemoryAddressSpace(type.getMemorySpace());
-}
-
 LogicalResult expandCopy(memref::CopyOp op) {
   auto type = dyn_cast<MemRefType>(op.getSource().getType());
   if (!type || !isa<MemRefType>(op.getTarget().getType()))
@@ -40,7 +34,7 @@ LogicalResult expandCopy(memref::CopyOp op) {
 
 LogicalResult expandAllocation(Operation *op, SymbolTableCollection &symbols) {
   auto type = cast<MemRefType>(op->getResult(0).getType());
-  if (!isInWorkgroup(type))
+  if (!isInSpace(type, gpu::AddressSpace::Workgroup))
     return success();
   if (!type.hasStaticShape() || !type.getLayout().isIdentity())
     return op->emitError("workgroup memory needs a static shape and no layout; for a size that the launch gives, use "
@@ -58,7 +52,7 @@ struct ExpandMemoryOpsPass : impl::ExpandMemoryOpsBase<ExpandMemoryOpsPass> {
     for (Operation *op :
          findInKernels<memref::CopyOp, memref::AllocOp, memref::AllocaOp, memref::DeallocOp>(getOperation())) {
       if (auto dealloc = dyn_cast<memref::DeallocOp>(op)) {
-        if (isInWorkgroup(dealloc.getMemref().getType()))
+        if (isInSpace(dealloc.getMemref().getType(), gpu::AddressSpace::Workgroup))
           op->erase();
         continue;
       }

@@ -5,6 +5,7 @@
 #include <mlir/Conversion/VectorToSCF/VectorToSCF.h>
 #include <mlir/Dialect/Affine/Transforms/Transforms.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
+#include <mlir/Dialect/Arith/Utils/Utils.h>
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/MemRef/Transforms/Transforms.h>
@@ -67,9 +68,69 @@ struct SplitVectorAccess : OpRewritePattern<Op> {
   }
 };
 
+/// True if a row is chosen at run time. LLVM can do that only for an element of one row.
+bool choosesRow(ArrayRef<int64_t> position, VectorType type) {
+  return type.getRank() > 1 && llvm::any_of(position.take_front(type.getRank() - 1), ShapedType::isDynamic);
+}
+
+/// Calls `visit` with each row of `vector` that `index` may name, and the condition under which it does.
+void forEachRow(CodeBuilder &b, TypedValue<VectorType> vector, OpFoldResult index,
+                function_ref<void(int64_t number, Value row, Value isNamed)> visit) {
+  Value wanted = getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
+  for (int64_t number = 0; number < vector.getType().getDimSize(0); ++number)
+    if (Value isNamed = b.equal(wanted, number); getConstantIntValue(isNamed) != 0)
+      visit(number, vector::ExtractOp::create(b, vector, number), isNamed);
+}
+
+LogicalResult expandExtract(vector::ExtractOp op, PatternRewriter &rewriter) {
+  if (!choosesRow(op.getStaticPosition(), op.getSourceVectorType()))
+    return failure();
+  CodeBuilder b(op.getLoc(), rewriter);
+  SmallVector<OpFoldResult> position = op.getMixedPosition();
+  Value chosen;
+  forEachRow(b, op.getSource(), position.front(),
+             [&](int64_t, Value row, Value isNamed) { chosen = chosen ? b.select(isNamed, row, chosen) : row; });
+  if (!chosen)
+    chosen = ub::PoisonOp::create(b, op.getType());
+  else if (position.size() > 1)
+    chosen = vector::ExtractOp::create(b, chosen, ArrayRef(position).drop_front());
+  rewriter.replaceOp(op, chosen);
+  return success();
+}
+
+LogicalResult expandInsert(vector::InsertOp op, PatternRewriter &rewriter) {
+  if (!choosesRow(op.getStaticPosition(), op.getDestVectorType()))
+    return failure();
+  CodeBuilder b(op.getLoc(), rewriter);
+  SmallVector<OpFoldResult> position = op.getMixedPosition();
+  Value result = op.getDest();
+  forEachRow(b, op.getDest(), position.front(), [&](int64_t number, Value row, Value isNamed) {
+    Value changed = op.getValueToStore();
+    if (position.size() > 1)
+      changed = vector::InsertOp::create(b, changed, row, ArrayRef(position).drop_front());
+    result = vector::InsertOp::create(b, b.select(isNamed, changed, row), result, number);
+  });
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+/// No chip multiplies atomically.
+LogicalResult expandAtomicProduct(memref::AtomicRMWOp op, PatternRewriter &rewriter) {
+  if (op.getKind() != arith::AtomicRMWKind::mulf && op.getKind() != arith::AtomicRMWKind::muli)
+    return failure();
+  CodeBuilder b(op.getLoc(), rewriter);
+  auto loop = memref::GenericAtomicRMWOp::create(b, op.getMemref(), op.getIndices());
+  b.setInsertionPointToStart(loop.getBody());
+  memref::AtomicYieldOp::create(
+      b, arith::getReductionOp(op.getKind(), b, b.getLoc(), loop.getCurrentValue(), op.getValue()));
+  rewriter.replaceOp(op, loop);
+  return success();
+}
+
 void addVectorPatterns(RewritePatternSet &patterns) {
   using namespace vector;
   patterns.add<SplitVectorAccess<LoadOp>, SplitVectorAccess<StoreOp>>(patterns.getContext());
+  patterns.add(expandExtract).add(expandInsert);
   populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
   populateVectorTransferPermutationMapLoweringPatterns(patterns);
   populateVectorTransferLoweringPatterns(patterns, /*maxTransferRank=*/1);
@@ -100,6 +161,7 @@ FrozenRewritePatternSet getPatterns(MLIRContext *context, bool withVectors) {
   populateAffineToVectorConversionPatterns(patterns);
   affine::populateAffineExpandIndexOpsPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  patterns.add(expandAtomicProduct);
   memref::populateExpandOpsPatterns(patterns);
   memref::populateExpandStridedMetadataPatterns(patterns);
   if (withVectors)

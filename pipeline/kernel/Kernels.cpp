@@ -4,6 +4,7 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
+#include <mlir/Interfaces/LoopLikeInterface.h>
 
 using namespace mlir;
 
@@ -89,6 +90,52 @@ DenseMap<StringAttr, uint32_t> numberAsserts(gpu::GPUModuleOp module) {
   DenseMap<StringAttr, uint32_t> numbers;
   module.walk([&](cf::AssertOp op) { numbers.try_emplace(op.getMsgAttr(), numbers.size() + 1); });
   return numbers;
+}
+
+LogicalResult checkDeviceOps(ModuleOp module, function_ref<LogicalResult(Operation *)> check) {
+  bool refused = false;
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>())
+    for (Operation &symbol : *kernels.getBody())
+      refused |=
+          symbol.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult { return check(op); }).wasInterrupted();
+  return failure(refused);
+}
+
+SmallVector<Type> getDefinedTypes(Operation *op) {
+  SmallVector<Type> types(op->getResultTypes());
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      llvm::append_range(types, block.getArgumentTypes());
+  if (auto function = dyn_cast<FunctionOpInterface>(op); function && function.isExternal())
+    llvm::append_range(types, function.getArgumentTypes());
+  if (auto global = dyn_cast<memref::GlobalOp>(op))
+    types.push_back(global.getType());
+  return types;
+}
+
+bool isInSpace(BaseMemRefType type, gpu::AddressSpace space) {
+  if (auto number = dyn_cast_if_present<IntegerAttr>(type.getMemorySpace()))
+    return number.getValue() == (space == gpu::AddressSpace::Workgroup ? kWorkgroupSpace : kPrivateSpace);
+  return type.getMemorySpace() == gpu::AddressSpaceAttr::get(type.getContext(), space);
+}
+
+bool outlivesIteration(Operation *allocation) {
+  SetVector<Value> aliases;
+  aliases.insert(allocation->getResult(0));
+  for (size_t next = 0; next < aliases.size(); ++next) {
+    for (Operation *user : aliases[next].getUsers()) {
+      Operation *receiver = user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user;
+      if (receiver != user && isa<LoopLikeOpInterface>(receiver) && receiver->isAncestor(allocation))
+        return true;
+      SmallVector<Value> received(receiver->getResults());
+      for (Region &region : receiver->getRegions())
+        llvm::append_range(received, region.getArguments());
+      for (Value value : received)
+        if (isa<BaseMemRefType>(value.getType()))
+          aliases.insert(value);
+    }
+  }
+  return false;
 }
 
 Value createWorkgroupBuffer(ImplicitLocOpBuilder &builder, SymbolTableCollection &symbols, MemRefType type,

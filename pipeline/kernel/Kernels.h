@@ -16,6 +16,10 @@ inline constexpr llvm::StringLiteral kHostFunctionAttribute = "kiln.host_functio
 inline constexpr llvm::StringLiteral kHostIndexAttribute = "kiln.host_index";
 inline constexpr llvm::StringLiteral kHostLineAttribute = "kiln.host_line";
 
+/// The numbers that both vendors give these address spaces. Modules use them as well as the names.
+inline constexpr int64_t kWorkgroupSpace = 3;
+inline constexpr int64_t kPrivateSpace = 5;
+
 using Extent = std::array<int64_t, 3>;
 
 enum class Level : uint8_t { Block, Cluster, Grid };
@@ -57,6 +61,20 @@ llvm::SmallVector<mlir::Operation *> findInKernels(mlir::ModuleOp module) {
     });
   return found;
 }
+
+/// Runs `check` on the ops inside `gpu.module`s. It stops at a function's first failure: the rest tend to have the same
+/// cause.
+mlir::LogicalResult checkDeviceOps(mlir::ModuleOp module,
+                                   llvm::function_ref<mlir::LogicalResult(mlir::Operation *)> check);
+
+/// The types of the op's results, of the arguments of its blocks, and of the function or variable that it declares.
+llvm::SmallVector<mlir::Type> getDefinedTypes(mlir::Operation *op);
+
+/// `space` is that of a workgroup, or the private one.
+bool isInSpace(mlir::BaseMemRefType type, mlir::gpu::AddressSpace space);
+
+/// True if a later iteration of a loop may still use the buffer when it is allocated again.
+bool outlivesIteration(mlir::Operation *allocation);
 
 /// Makes workgroup memory of `type` in the `gpu.module` around the builder's position, and returns it.
 mlir::Value createWorkgroupBuffer(mlir::ImplicitLocOpBuilder &builder, mlir::SymbolTableCollection &symbols,

@@ -14,17 +14,30 @@ namespace kiln {
 
 namespace {
 
-/// Names that PTX, a driver or a device library gives a meaning to.
-constexpr StringLiteral kReservedNames[] = {"_", "WARP_SZ", "vprintf", "malloc", "free", "__assertfail"};
-constexpr StringLiteral kReservedPrefixes[] = {"__nv", "__ocml_", "__ockl_", "__oclc_", "func_retval"};
+/// Names that PTX, its assembler, a driver or a device library gives a meaning to.
+constexpr StringLiteral kReservedNames[] = {"_",          "A7",     "WARP_SZ",        "free",   "function_name",
+                                            "inlined_at", "malloc", "temp_param_reg", "vprintf"};
+constexpr StringLiteral kReservedPrefixes[] = {"__", "func_retval"};
+/// With a number after them, LLVM's names for what a call in PTX passes.
+constexpr StringLiteral kReservedStems[] = {"param", "prototype_", "retval"};
+
+StringRef getStem(StringRef name) { return name.rtrim("0123456789"); }
+
+bool isReserved(StringRef name) {
+  return llvm::is_contained(kReservedNames, name) ||
+         (getStem(name) != name && llvm::is_contained(kReservedStems, getStem(name))) ||
+         llvm::any_of(kReservedPrefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
+}
 
 /// A C identifier, which is the most that PTX allows.
 std::string makeIdentifier(StringRef name) {
   std::string identifier = name.str();
   std::ranges::replace_if(identifier, [](char c) { return !llvm::isAlnum(c); }, '_');
-  if (identifier.empty() || llvm::isDigit(identifier.front()) || llvm::is_contained(kReservedNames, identifier) ||
-      llvm::any_of(kReservedPrefixes, [&](StringRef prefix) { return StringRef(identifier).starts_with(prefix); }))
+  if (identifier.empty() || llvm::isDigit(identifier.front()) || isReserved(identifier))
     identifier.insert(0, "kiln_");
+  // Inside a function `f`, its parameter `f_param_0` would hide a variable of that name.
+  if (getStem(identifier).ends_with("_param_"))
+    identifier += "_";
   return identifier;
 }
 

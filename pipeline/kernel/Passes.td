@@ -62,6 +62,16 @@ def CheckKernelOps : Pass<"kiln-check-kernel-ops", "mlir::ModuleOp"> {
   }];
 }
 
+def CheckKernelMemory : Pass<"kiln-check-kernel-memory", "mlir::ModuleOp"> {
+  let summary = "Refuse memory that the target does not have, or cannot set up as it is declared";
+  let description = [{
+    ```mlir
+    memref.global @ones : memref<4xf32, #gpu.address_space<workgroup>> = dense<1.0>
+    // error: workgroup memory cannot have an initial value
+    ```
+  }];
+}
+
 def LowerAsserts : Pass<"kiln-lower-asserts", "mlir::ModuleOp"> {
   let summary = "Report failed asserts through a status word";
   let description = [{
@@ -96,6 +106,20 @@ def ExpandMemoryOps : Pass<"kiln-expand-memory-ops", "mlir::ModuleOp"> {
     %tile = memref.alloc() : memref<64xf32, #gpu.address_space<workgroup>>
     // becomes
     %tile = memref.get_global @shared : memref<64xf32, #gpu.address_space<workgroup>>
+    ```
+  }];
+}
+
+def HoistAllocas : Pass<"kiln-hoist-allocas", "mlir::ModuleOp"> {
+  let summary = "Move stack buffers of a fixed size to the start of their function";
+  let description = [{
+    Left in a loop, one would take more of the stack in each iteration.
+
+    ```mlir
+    scf.for ... { %t = memref.alloca() : memref<4xf32> ... }
+    // becomes
+    %t = memref.alloca() : memref<4xf32>
+    scf.for ... { ... }
     ```
   }];
 }
@@ -154,6 +178,20 @@ def ExpandMath : Pass<"kiln-expand-math", "mlir::ModuleOp"> {
     %y = math.exp %x : bf16
     // becomes
     %y = truncf(math.exp(extf(%x) : f32))
+    ```
+  }];
+}
+
+def ExpandConversions : Pass<"kiln-expand-conversions", "mlir::ModuleOp"> {
+  let summary = "Rewrite the conversions between scalar floats that LLVM lacks";
+  let description = [{
+    Those are the ones from and to floats of at most 8 bits, unless the chip has them, and those with a rounding mode,
+    which LLVM takes as a promise about the environment and not as an order.
+
+    ```mlir
+    %y = arith.truncf %x toward_zero : f32 to f16
+    // becomes
+    %y = truncf(%x), less one step if that is larger than %x
     ```
   }];
 }

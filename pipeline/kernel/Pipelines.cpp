@@ -17,6 +17,7 @@ void addOutlinePasses(OpPassManager &passes) {
 void addCheckPasses(OpPassManager &passes) {
   passes.addPass(createCheckLaunches());
   passes.addPass(createCheckKernelOps());
+  passes.addPass(createCheckKernelMemory());
 }
 
 void addRewritePasses(OpPassManager &passes, bool fastMath) {
@@ -26,6 +27,7 @@ void addRewritePasses(OpPassManager &passes, bool fastMath) {
   passes.addPass(createExpandMemoryOps());
   // Reductions ask which branches and loops all lanes share, which is known for scf but not for affine.
   passes.addPass(createExpandStructuredOps());
+  passes.addPass(createHoistAllocas());
   passes.addPass(createLowerReductions());
   passes.addPass(createLowerShuffles());
   // After the two above, which ask for subgroup ids and sizes.
@@ -33,6 +35,7 @@ void addRewritePasses(OpPassManager &passes, bool fastMath) {
   // Complex arithmetic turns into math ops.
   passes.addPass(createConvertComplexToStandardPass());
   passes.addPass(createExpandMath());
+  passes.addPass(createExpandConversions());
   if (fastMath)
     passes.addPass(createSetFastMath());
 }

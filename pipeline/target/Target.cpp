@@ -22,10 +22,10 @@ std::string quote(std::string_view text) {
 
 /// Cards that people name in place of their chip.
 constexpr std::pair<std::string_view, std::string_view> kCards[] = {
-    {"t4", "sm_75"},     {"a100", "sm_80"},    {"a10", "sm_86"},     {"a10g", "sm_86"},    {"a40", "sm_86"},
-    {"l4", "sm_89"},     {"l40", "sm_89"},     {"l40s", "sm_89"},    {"h100", "sm_90"},    {"h200", "sm_90"},
-    {"gh200", "sm_90"},  {"b200", "sm_100"},   {"gb200", "sm_100"},  {"b300", "sm_103"},   {"gb300", "sm_103"},
-    {"mi210", "gfx90a"}, {"mi250", "gfx90a"},  {"mi250x", "gfx90a"}, {"mi300", "gfx942"},  {"mi300a", "gfx942"},
+    {"t4", "sm_75"},      {"a100", "sm_80"},    {"a10", "sm_86"},     {"a10g", "sm_86"},    {"a40", "sm_86"},
+    {"l4", "sm_89"},      {"l40", "sm_89"},     {"l40s", "sm_89"},    {"h100", "sm_90"},    {"h200", "sm_90"},
+    {"gh200", "sm_90"},   {"b200", "sm_100"},   {"gb200", "sm_100"},  {"b300", "sm_103"},   {"gb300", "sm_103"},
+    {"mi210", "gfx90a"},  {"mi250", "gfx90a"},  {"mi250x", "gfx90a"}, {"mi300", "gfx942"},  {"mi300a", "gfx942"},
     {"mi300x", "gfx942"}, {"mi325x", "gfx942"}, {"mi350x", "gfx950"}, {"mi355x", "gfx950"},
 };
 

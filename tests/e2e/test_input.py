@@ -97,12 +97,12 @@ def test_undefined_function_is_named_at_its_call(server, target):
 
 
 def test_instruction_that_the_chip_lacks_is_a_refusal_and_no_crash(server):
-    body = """    %y = rocdl.mfma.f32.4x4x1f32 %a, %a, %c, %zero, %zero, %zero
-        : (f32, f32, vector<4xf32>, i32, i32, i32) -> vector<4xf32>
+    body = """    %y = rocdl.mfma.f32.16x16x8.xf32 %a, %a, %c, %zero, %zero, %zero
+        : (vector<2xf32>, vector<2xf32>, vector<4xf32>, i32, i32, i32) -> vector<4xf32>
     llvm.store %y, %out : vector<4xf32>, !llvm.ptr"""
-    module = kernel("%a: f32, %c: vector<4xf32>, %out: !llvm.ptr", "%zero = arith.constant 0 : i32\n" + body)
-    assert "v_mfma_f32_4x4x1" in Compiled(server, module, "-t", "gfx942", "--emit", "asm").text(".s")
-    assert "k.mlir:4:10: error: gfx1100 has no instruction for" in refusal(server, module, "-t", "gfx1100")
+    module = kernel("%a: vector<2xf32>, %c: vector<4xf32>, %out: !llvm.ptr", "%zero = arith.constant 0 : i32\n" + body)
+    assert "v_mfma_f32_16x16x8" in Compiled(server, module, "-t", "gfx942", "--emit", "asm").text(".s")
+    assert "k.mlir:4:10: error: gfx90a has no instruction for" in refusal(server, module, "-t", "gfx90a")
 
 
 @pytest.mark.parametrize("target", ["sm_90", "compute_90", "gfx942"])

@@ -17,6 +17,21 @@ namespace kiln {
 
 namespace {
 
+/// LLVM would declare an i24 parameter as a `.u24`, which PTX lacks. The next wider type takes the same bytes.
+void widenOddParameters(LLVM::LLVMFuncOp kernel) {
+  auto builder = OpBuilder::atBlockBegin(&kernel.front());
+  for (BlockArgument parameter : kernel.getArguments()) {
+    auto type = dyn_cast<IntegerType>(parameter.getType());
+    if (!type || type.getWidth() == 1 || (type.getWidth() >= 8 && llvm::isPowerOf2_32(type.getWidth())))
+      continue;
+    parameter.setType(builder.getIntegerType(std::max(llvm::bit_ceil(type.getWidth()), 8U)));
+    auto narrow = LLVM::TruncOp::create(builder, kernel.getLoc(), type, parameter);
+    parameter.replaceAllUsesExcept(narrow, narrow);
+  }
+  kernel.setFunctionType(LLVM::LLVMFunctionType::get(kernel.getFunctionType().getReturnType(),
+                                                     llvm::to_vector(kernel.front().getArgumentTypes())));
+}
+
 class NvvmLowering : public LlvmLowering {
 public:
   using LlvmLowering::LlvmLowering;
@@ -58,6 +73,7 @@ private:
   void markKernel(LLVM::LLVMFuncOp kernel) const override {
     Builder builder(kernel);
     kernel.setCConv(LLVM::CConv::C);
+    widenOddParameters(kernel);
     kernel->removeAttr("rocdl.kernel");
     kernel->setAttr("nvvm.kernel", builder.getUnitAttr());
     // Unlike upstream's upper bound, this makes the driver refuse a launch with a block that the code is wrong for.

@@ -29,12 +29,29 @@ void storeHalvesAsBits(Module &module) {
         variable.replaceInitializer(ConstantInt::get(module.getContext(), value->getValue().bitcastToAPInt()));
 }
 
+/// The backend joins loads into aligned vectors, of which the last may reach past the end of a variable.
+void padToAlignment(GlobalVariable &variable) {
+  const Align widestLoad(32);
+  if (!variable.hasInitializer() || variable.hasAppendingLinkage())
+    return;
+  uint64_t missing = offsetToAlignment(variable.getDataLayout().getTypeAllocSize(variable.getValueType()),
+                                       std::min(variable.getAlign().valueOrOne(), widestLoad));
+  if (missing == 0)
+    return;
+  Type *padding = ArrayType::get(Type::getInt8Ty(variable.getContext()), missing);
+  Constant *value = variable.getInitializer();
+  variable.replaceInitializer(isa<UndefValue>(value)
+                                  ? UndefValue::get(StructType::get(value->getType(), padding))
+                                  : ConstantStruct::getAnon({value, Constant::getNullValue(padding)}));
+}
+
 } // namespace
 
 void avoidNvptxFaults(Module &module) {
   for (Function &function : module)
     selectSignedBooleans(function);
   storeHalvesAsBits(module);
+  for_each(module.globals(), padToAlignment);
 }
 
 } // namespace kiln

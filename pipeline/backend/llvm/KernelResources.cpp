@@ -40,6 +40,21 @@ SharedUse findSharedUse(const Function &kernel) {
   return use;
 }
 
+/// `finished` says for each function seen so far whether its walk has ended, so a call to an unfinished one recurses.
+bool growsStack(const Function &function, DenseMap<const Function *, bool> &finished) {
+  if (auto [entry, isNew] = finished.try_emplace(&function, false); !isNew)
+    return !entry->second;
+  for (const Instruction &instruction : instructions(function)) {
+    if (const auto *alloca = dyn_cast<AllocaInst>(&instruction); alloca && !alloca->isStaticAlloca())
+      return true;
+    if (const auto *call = dyn_cast<CallBase>(&instruction); call && !call->isInlineAsm())
+      if (!call->getCalledFunction() || growsStack(*call->getCalledFunction(), finished))
+        return true;
+  }
+  finished[&function] = true;
+  return false;
+}
+
 std::string describeType(Type *type, mlir::MLIRContext &context) {
   if (type->isPointerTy())
     return "ptr";
@@ -115,10 +130,12 @@ LogicalResult checkSharedMemory(const Function &function, const KernelInfo &kern
   return success();
 }
 
-void describeSharedMemory(const Function &function, KernelInfo &kernel) {
+void describeMemory(const Function &function, KernelInfo &kernel) {
   SharedUse use = findSharedUse(function);
   kernel.manifest.set_static_shared_bytes(use.staticBytes);
   kernel.manifest.set_uses_dynamic_shared_memory(use.dynamic);
+  DenseMap<const Function *, bool> finished;
+  kernel.manifest.set_stack_unbounded(growsStack(function, finished));
 }
 
 } // namespace kiln

@@ -20,6 +20,7 @@ mlir::LogicalResult describeParameters(const llvm::Function &function, KernelInf
 /// Call this before optimising, so that whether a module is accepted does not depend on the level.
 mlir::LogicalResult checkSharedMemory(const llvm::Function &function, const KernelInfo &kernel, const Target &target);
 
-void describeSharedMemory(const llvm::Function &function, KernelInfo &kernel);
+/// Adds what shared memory it uses, and whether its stack has a bound.
+void describeMemory(const llvm::Function &function, KernelInfo &kernel);
 
 } // namespace kiln

@@ -61,8 +61,11 @@ LogicalResult LlvmUnit::translate(function_ref<void(Module &)> adapt) {
     if (!kernels.contains(function.getName()))
       function.addFnAttr(llvm::Attribute::NoBuiltin);
   }
-  // Upstream defines the array that stands for dynamic shared memory, which makes it a static one of one byte.
   for (GlobalVariable &variable : module->globals()) {
+    // Left open, the optimiser would count on this alignment, and the PTX would declare only that of an element.
+    if (!variable.getAlign() && variable.hasInitializer() && !variable.hasAppendingLinkage())
+      variable.setAlignment(module->getDataLayout().getPreferredAlign(&variable));
+    // Upstream defines the array that stands for dynamic shared memory, which makes it a static one of one byte.
     if (isDynamicSharedMemory(variable)) {
       variable.setInitializer(nullptr);
       variable.setLinkage(GlobalValue::ExternalLinkage);
