@@ -37,12 +37,16 @@ void setTarget(ModuleOp module, const Target &target) {
   }
 }
 
-bool hasOnly32BitIntegers(ModuleOp module) {
+bool isForVulkan(ModuleOp module) {
   auto name = module->getAttrOfType<StringAttr>(kTargetAttribute);
-  if (!name)
+  return name && name.getValue() == StringRef(getName(Family::Vulkan));
+}
+
+bool hasOnly32BitIntegers(ModuleOp module) {
+  if (!isForVulkan(module))
     return false;
-  absl::StatusOr<Target> target = readTarget(module, name.getValue());
-  return target.ok() && target->getVulkanEnvironment() && !target->getVulkanEnvironment()->int64();
+  absl::StatusOr<Target> target = readTarget(module, getName(Family::Vulkan));
+  return target.ok() && !target->getVulkanEnvironment()->int64();
 }
 
 FailureOr<Target> findTarget(Operation *op) {

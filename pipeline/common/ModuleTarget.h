@@ -15,6 +15,9 @@ void setTarget(mlir::ModuleOp module, const Target &target);
 /// The target of the nearest module at or around `op` that has one. Reports an error if there is none.
 mlir::FailureOr<Target> findTarget(mlir::Operation *op);
 
+/// False if the module has no target.
+bool isForVulkan(mlir::ModuleOp module);
+
 /// True if the module has a target, and that has no i64.
 bool hasOnly32BitIntegers(mlir::ModuleOp module);
 

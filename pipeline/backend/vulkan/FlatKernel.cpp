@@ -1,0 +1,57 @@
+#include "pipeline/backend/vulkan/FlatKernel.h"
+
+#include "kiln/v1/vulkan.pb.h"
+#include "pipeline/common/ModuleTarget.h"
+#include "pipeline/kernel/Kernels.h"
+
+using namespace mlir;
+
+namespace kiln::vulkan {
+
+LogicalResult forEachKernel(ModuleOp module, function_ref<LogicalResult(func::FuncOp, const Features &)> transform) {
+  FailureOr<Target> target = findTarget(module);
+  if (failed(target))
+    return failure();
+  const v1::VulkanEnvironment *environment = target->getVulkanEnvironment();
+  if (!environment)
+    return module.emitError() << "this pass is for vulkan, not for " << target->getName();
+  Features features = {.int8 = environment->int8(),
+                       .int16 = environment->int16(),
+                       .int64 = environment->int64(),
+                       .float16 = environment->float16(),
+                       .float64 = environment->float64(),
+                       .storage8 = environment->storage8(),
+                       .storage16 = environment->storage16(),
+                       .int64Atomics = environment->int64_atomics(),
+                       .subgroupSize = target->getChip().subgroupSize,
+                       .maxLoopIterations = environment->max_loop_iterations(),
+                       .indexBits = environment->int64() ? 64U : 32U};
+  bool done = true;
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>())
+    for (auto kernel : kernels.getOps<func::FuncOp>())
+      done &= !isKernel(kernel) || succeeded(transform(kernel, features));
+  return success(done);
+}
+
+Value addOwnArgument(func::FuncOp kernel, Type type, StringRef role) {
+  Builder builder(kernel);
+  unsigned index = kernel.getNumArguments();
+  (void)kernel.insertArgument(index, type,
+                              builder.getDictionaryAttr(NamedAttribute(kRoleAttribute, builder.getStringAttr(role))),
+                              kernel.getLoc());
+  return kernel.getArgument(index);
+}
+
+StringRef getRole(func::FuncOp kernel, unsigned argument) {
+  auto role = kernel.getArgAttrOfType<StringAttr>(argument, kRoleAttribute);
+  return role ? role.getValue() : "";
+}
+
+LogicalResult refuse(Operation *op) {
+  InFlightDiagnostic error = op->emitError() << "'" << op->getName() << "'";
+  if (op->getNumOperands() + op->getNumResults() > 0)
+    error << " of type " << FunctionType::get(op->getContext(), op->getOperandTypes(), op->getResultTypes());
+  return error << " cannot be compiled for vulkan";
+}
+
+} // namespace kiln::vulkan

@@ -1,0 +1,97 @@
+#include "pipeline/backend/vulkan/FlatKernel.h"
+#include "pipeline/backend/vulkan/Passes.h"
+#include "pipeline/common/CodeBuilder.h"
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_GUARDLOOPS
+#include "pipeline/backend/vulkan/Passes.h.inc"
+
+namespace {
+
+using namespace vulkan;
+
+/// The same driver silently ignores control flow that is nested more than 80 deep, and nests a little by itself.
+constexpr unsigned kDeepestNesting = 72;
+
+/// The most iterations that the driver counts in `op`. A subgroup shares the count, so both sides of a branch add to
+/// it.
+uint64_t countIterations(Operation *op) {
+  uint64_t inside = 0;
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      inside = llvm::SaturatingAdd(inside, countIterations(&inner));
+  if (isa<scf::WhileOp, memref::GenericAtomicRMWOp>(op))
+    return UINT64_MAX;
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop)
+    return inside;
+  // The round that finds the loop done still passes through its body, with no lane active.
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  return llvm::SaturatingMultiply(trips ? trips->getLimitedValue(UINT32_MAX) + 1 : UINT64_MAX,
+                                  llvm::SaturatingAdd<uint64_t>(inside, 1));
+}
+
+LogicalResult checkNesting(Operation *op, unsigned depth = 0) {
+  if (op->getNumRegions() > 0 && depth > kDeepestNesting)
+    return op->emitError() << "branches and loops are nested more than " << kDeepestNesting
+                           << " deep here, which this Vulkan driver does not run correctly";
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (failed(checkNesting(&inner, depth + 1)))
+        return failure();
+  return success();
+}
+
+Value getStatus(func::FuncOp kernel) {
+  for (BlockArgument argument : kernel.getArguments())
+    if (getRole(kernel, argument.getArgNumber()) == kStatusRole)
+      return argument;
+  return addOwnArgument(kernel, MemRefType::get(ShapedType::kDynamic, Builder(kernel).getI32Type()), kStatusRole);
+}
+
+/// Counting the thread's own iterations would miss those of its neighbours, so this tries a loop instead.
+void addProbe(Operation *exit, Value status, unsigned number) {
+  CodeBuilder b(exit);
+  Value zero = b.index(0);
+  // It is 2, but the driver's optimiser cannot know that.
+  Value rounds = b.add(b.shiftRight(memref::LoadOp::create(b, status, zero), 31), 2);
+  Value done = b.fold(b.i32(0), rounds, b.i32(0), [&](Value, Value count) { return b.add(count, 1); });
+  b.ifThen(b.lessU(done, 2), [&] { memref::StoreOp::create(b, b.i32(number), status, zero); });
+}
+
+struct GuardLoopsPass : impl::GuardLoopsBase<GuardLoopsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto guard = [&](func::FuncOp kernel, const Features &features) {
+      if (features.maxLoopIterations == 0)
+        return success();
+      if (failed(checkNesting(kernel)))
+        return failure();
+      if (countIterations(kernel) < features.maxLoopIterations)
+        return success();
+      // An assert may fail only because a loop was cut short.
+      SmallVector<Operation *> exits = {kernel.front().getTerminator()};
+      kernel.walk([&](LLVM::CallIntrinsicOp call) {
+        if (call.getIntrin() == kEndThread)
+          exits.push_back(call);
+      });
+      for (Operation *exit : exits)
+        addProbe(exit, getStatus(kernel), number);
+      kernel->setAttr(kGuardedAttribute, UnitAttr::get(&getContext()));
+      return success();
+    };
+    if (failed(forEachKernel(getOperation(), guard)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,126 @@
+#include "pipeline/backend/vulkan/Parameters.h"
+
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
+
+using namespace mlir;
+
+namespace kiln::vulkan {
+namespace {
+
+constexpr std::pair<v1::ArgumentRole, StringLiteral> kRoles[] = {
+    {v1::ARGUMENT_ROLE_SCALAR, kScalarRole}, {v1::ARGUMENT_ROLE_POINTER, kPointerRole},
+    {v1::ARGUMENT_ROLE_OFFSET, kOffsetRole}, {v1::ARGUMENT_ROLE_SIZE, kSizeRole},
+    {v1::ARGUMENT_ROLE_STRIDE, kStrideRole}, {v1::ARGUMENT_ROLE_STATUS, kStatusRole},
+};
+
+/// A role, a source and a dimension.
+using Key = std::tuple<StringRef, int64_t, int64_t>;
+
+Key getKey(func::FuncOp kernel, unsigned index) {
+  auto number = [&](StringRef name) {
+    auto attribute = kernel.getArgAttrOfType<IntegerAttr>(index, name);
+    return attribute ? attribute.getInt() : 0;
+  };
+  StringRef role = getRole(kernel, index);
+  return {role, role == kStatusRole ? 0 : number(kSourceAttribute), number(kDimensionAttribute)};
+}
+
+Key getKey(const v1::Argument &argument) {
+  const auto *role = llvm::find_if(kRoles, [&](const auto &each) { return each.first == argument.role(); });
+  return {role == std::end(kRoles) ? "" : StringRef(role->second), argument.source_index(), argument.dimension()};
+}
+
+/// Scalars of whole words keep their types. The others are passed as the integer that they are extended to.
+std::string getMachineType(const v1::Argument &argument, size_t words) {
+  if (argument.role() == v1::ARGUMENT_ROLE_SCALAR &&
+      (StringRef(argument.source_type()).contains('<') || argument.source_type() == "f32" ||
+       argument.source_type() == "f64"))
+    return argument.source_type();
+  return "i" + std::to_string(32 * words);
+}
+
+LogicalResult describeSharedMemory(func::FuncOp kernel, const Target &target, KernelInfo &info) {
+  uint64_t bytes = 0;
+  for (auto row : kernel.getOps<memref::AllocaOp>()) {
+    MemRefType type = row.getType();
+    if (row->hasAttr(kDynamicAttribute)) {
+      info.manifest.set_uses_dynamic_shared_memory(true);
+      info.manifest.set_dynamic_shared_id(kDynamicSharedId);
+    } else if (type.getMemorySpace()) {
+      // The driver may place the rows in any order, so each leaves the next one aligned.
+      bytes = llvm::SaturatingAdd(bytes, llvm::alignTo(type.getNumElements() * (type.getElementTypeBitWidth() / 8), 8));
+    }
+  }
+  uint32_t limit = target.getChip().sharedBytes;
+  if (llvm::SaturatingAdd(bytes, info.launchedSharedBytes) > limit) {
+    InFlightDiagnostic error = emitError(info.location)
+                               << "'" << info.manifest.name() << "' uses " << bytes << " bytes of static shared memory";
+    if (info.launchedSharedBytes > 0)
+      error << " and is launched with " << info.launchedSharedBytes << " more";
+    error << ", which exceeds vulkan's limit of " << limit;
+    error.attachNote() << "use smaller tiles, or an environment with a larger 'maxSharedBytes'";
+    return error;
+  }
+  info.manifest.set_static_shared_bytes(bytes);
+  return success();
+}
+
+} // namespace
+
+FailureOr<Layout> describeInterface(func::FuncOp kernel, const Target &target, KernelInfo &info) {
+  const v1::VulkanEnvironment &environment = *target.getVulkanEnvironment();
+  v1::Kernel &manifest = info.manifest;
+  std::map<Key, SmallVector<BlockArgument, 2>> found;
+  for (BlockArgument argument : kernel.getArguments())
+    found[getKey(kernel, argument.getArgNumber())].push_back(argument);
+
+  Layout layout;
+  layout.places.resize(kernel.getNumArguments());
+  uint32_t bindings = 0;
+  uint32_t words = 0;
+  google::protobuf::RepeatedPtrField<v1::Argument> kept;
+  for (v1::Argument &argument : *manifest.mutable_arguments()) {
+    ArrayRef<BlockArgument> parts = found[getKey(argument)];
+    if (parts.empty())
+      continue;
+    if (isa<MemRefType>(parts.front().getType())) {
+      layout.places[parts.front().getArgNumber()] = bindings;
+      argument.set_type("ptr");
+      argument.set_binding(bindings++);
+    } else if (argument.role() == v1::ARGUMENT_ROLE_SCALAR || !parts.front().use_empty()) {
+      words = llvm::alignTo(words, std::min<size_t>(parts.size(), 2));
+      argument.set_type(getMachineType(argument, parts.size()));
+      argument.set_offset(words * sizeof(uint32_t));
+      argument.set_size(parts.size() * sizeof(uint32_t));
+      for (BlockArgument part : parts)
+        layout.places[part.getArgNumber()] = words++;
+    } else {
+      continue;
+    }
+    *kept.Add() = std::move(argument);
+  }
+  manifest.mutable_arguments()->Swap(&kept);
+  manifest.set_argument_bytes(words * sizeof(uint32_t));
+  if (manifest.argument_bytes() > environment.max_push_constant_bytes())
+    manifest.set_constants_binding(bindings++);
+  for (unsigned index = 0; index < kernel.getNumArguments(); ++index) {
+    if (getRole(kernel, index) == kPrintRole) {
+      layout.places[index] = bindings++;
+      layout.prints = true;
+    }
+  }
+
+  if (bindings > environment.max_storage_buffers()) {
+    InFlightDiagnostic error = emitError(info.location)
+                               << "'" << manifest.name() << "' needs " << bindings << " storage buffers, which exceeds "
+                               << "vulkan's limit of " << environment.max_storage_buffers();
+    error.attachNote() << "split the kernel, or use an environment with a larger 'maxStorageBuffers'";
+    return error;
+  }
+  manifest.set_max_threads_per_block(environment.max_threads_per_block());
+  if (failed(describeSharedMemory(kernel, target, info)))
+    return failure();
+  return layout;
+}
+
+} // namespace kiln::vulkan

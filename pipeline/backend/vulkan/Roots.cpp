@@ -1,0 +1,189 @@
+#include "pipeline/backend/vulkan/Roots.h"
+
+#include "pipeline/kernel/Kernels.h"
+
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
+
+using namespace mlir;
+
+namespace kiln::vulkan {
+namespace {
+
+/// One SPIR-V instruction lists a table's words, and drivers give each thread its own copy.
+constexpr int64_t kMostPrivateBytes = 128 * 1024;
+
+MemRefType getType(Value memref) { return cast<MemRefType>(memref.getType()); }
+
+bool isShared(Value memref) {
+  return !isa<BlockArgument>(memref) && isInSpace(getType(memref), gpu::AddressSpace::Workgroup);
+}
+
+/// The values that may be what `use` holds, or a view of it.
+Values findSuccessors(OpOperand &use) {
+  Operation *op = use.getOwner();
+  unsigned index = use.getOperandNumber();
+  Operation *owner = isa<scf::YieldOp>(op) ? op->getParentOp() : op;
+  if (auto loop = dyn_cast<scf::ForOp>(owner)) {
+    index -= op == owner ? loop.getNumControlOperands() : 0;
+    return {loop.getRegionIterArg(index), loop.getResult(index)};
+  }
+  if (auto loop = dyn_cast<scf::WhileOp>(owner))
+    return {loop.getBeforeArguments()[index]};
+  if (auto condition = dyn_cast<scf::ConditionOp>(op))
+    return {condition.getParentOp().getAfterArguments()[index - 1], condition.getParentOp().getResult(index - 1)};
+  if (isa<scf::IfOp, memref::DistinctObjectsOp>(owner))
+    return {owner->getResult(index)};
+  return llvm::filter_to_vector<6>(Values(op->getResults()), [](Value v) { return isa<MemRefType>(v.getType()); });
+}
+
+} // namespace
+
+Roots::Roots(func::FuncOp kernel, const Features &features, SymbolTableCollection &symbols)
+    : features(features), symbols(symbols) {
+  for (Value argument : kernel.getArguments())
+    if (isa<MemRefType>(argument.getType()))
+      add(argument, nullptr);
+  kernel.walk([&](Operation *op) {
+    if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+      add(global, global.getNameAttr());
+    else if (isa<gpu::DynamicSharedMemoryOp>(op))
+      add(op->getResult(0), UnitAttr::get(op->getContext()));
+    else if (isa<memref::AllocOp, memref::AllocaOp>(op))
+      add(op->getResult(0), nullptr);
+  });
+  for (Root &root : roots)
+    chooseCells(root);
+}
+
+void Roots::add(Value memref, Attribute name) {
+  unsigned number = name ? named.try_emplace(name, roots.size()).first->second : roots.size();
+  if (number == roots.size())
+    roots.push_back({.first = memref});
+  follow(memref, number);
+}
+
+void Roots::follow(Value memref, unsigned number) {
+  for (Values pending = {memref}; !pending.empty();) {
+    Value view = pending.pop_back_val();
+    if (llvm::is_contained(reached[view], number))
+      continue;
+    reached[view].push_back(number);
+    for (OpOperand &use : view.getUses()) {
+      Operation *op = use.getOwner();
+      Values successors = findSuccessors(use);
+      pending.append(successors);
+      if (successors.empty() && !isa<memref::DimOp, memref::RankOp, memref::DeallocOp>(op))
+        roots[number].widths |= Element(getType(view).getElementType(), features.int64).bits;
+      roots[number].hasAtomics |= isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op);
+    }
+  }
+}
+
+ArrayRef<unsigned> Roots::find(Value memref) const {
+  auto found = reached.find(memref);
+  return found == reached.end() ? ArrayRef<unsigned>() : found->second;
+}
+
+void Roots::chooseCells(Root &root) const {
+  bool isBuffer = isa<BlockArgument>(root.first);
+  Row &row = root.row;
+  row.isPrivate = !isBuffer && !isShared(root.first);
+  bool has8 = isBuffer ? features.storage8 : features.int8;
+  bool has16 = isBuffer ? features.storage16 : features.int16;
+  // Vulkan has no atomics on less than a word.
+  bool isNative = root.widths >= 32 || row.isPrivate || (!root.hasAtomics && (root.widths == 8 ? has8 : has16));
+  bool isTable = row.isPrivate && root.first.getDefiningOp<memref::GetGlobalOp>();
+  row.cellBits = llvm::has_single_bit(root.widths) && isNative && !isTable ? root.widths : 32;
+  row.hasQuads = isBuffer && row.cellBits == 32;
+}
+
+MemRefType Roots::getRowType(BlockArgument argument) const {
+  unsigned bits = getRow(find(argument).front()).cellBits;
+  return MemRefType::get(ShapedType::kDynamic, IntegerType::get(argument.getContext(), bits));
+}
+
+void Roots::setRow(BlockArgument argument, Value cells) { roots[find(argument).front()].row.cells = cells; }
+
+LogicalResult Roots::declareRows(CodeBuilder &b) {
+  return success(llvm::all_of(roots, [&](Root &root) { return root.row.cells || succeeded(declare(root, b)); }));
+}
+
+LogicalResult Roots::declare(Root &root, CodeBuilder &b) {
+  Operation *op = root.first.getDefiningOp();
+  MemRefType type = getType(root.first);
+  Row &row = root.row;
+  bool isDynamic = isa<gpu::DynamicSharedMemoryOp>(op);
+  if (!isDynamic && (!type.hasStaticShape() || !type.getLayout().isIdentity()))
+    return op->emitError("on vulkan, a thread's own memory needs a static shape and no layout");
+  if (row.isPrivate && !isa<memref::GetGlobalOp>(op) && outlivesIteration(op))
+    return op->emitError("on vulkan, every iteration gets the same memory here, so it cannot be passed on to the next; "
+                         "allocate it in front of the loop");
+
+  Element element(type.getElementType(), features.int64);
+  uint64_t bytes = element.stride * element.bits / 8;
+  for (int64_t size : type.getShape())
+    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, isDynamic ? 0 : size);
+  if (row.isPrivate && bytes > kMostPrivateBytes)
+    return op->emitError() << "on vulkan, a thread's own memory or table may have " << kMostPrivateBytes
+                           << " bytes, and this has " << bytes << "; pass a buffer to the kernel";
+  int64_t count = std::max<uint64_t>(1, llvm::divideCeil(std::min<uint64_t>(bytes, INT64_MAX / 8), row.cellBits / 8));
+  Type cell = b.getIntegerType(row.isPrivate ? std::max(row.cellBits, 32U) : row.cellBits);
+  Attribute space = row.isPrivate ? Attribute() : b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup);
+  auto cells = memref::AllocaOp::create(b, op->getLoc(), MemRefType::get(count, cell, AffineMap(), space));
+  row.cells = cells;
+  if (isDynamic)
+    cells->setAttr(kDynamicAttribute, b.getUnitAttr());
+
+  auto use = dyn_cast<memref::GetGlobalOp>(op);
+  if (!use || !row.isPrivate)
+    return success();
+  auto global = symbols.lookupNearestSymbolFrom<memref::GlobalOp>(use, use.getNameAttr());
+  if (!global.getConstant() || global.isExternal() || global.isUninitialized())
+    return op->emitError("on vulkan, a kernel's global must be a constant with a value, or be in workgroup memory; "
+                         "pass a buffer to the kernel");
+  FailureOr<DenseI32ArrayAttr> table = packTable(op, *global.getInitialValue());
+  if (succeeded(table))
+    cells->setAttr(kTableAttribute, *table);
+  return table;
+}
+
+FailureOr<DenseI32ArrayAttr> Roots::packTable(Operation *use, Attribute contents) const {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(contents)) {
+    bool isSplat = false;
+    if (DenseElementsAttr::isValidRawBuffer(resource.getType(), resource.getData(), isSplat))
+      contents = DenseElementsAttr::getFromRawBuffer(resource.getType(), resource.getData());
+  }
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(contents);
+  if (!dense)
+    return use->emitError("on vulkan, a table in a kernel must be dense numbers");
+  Element element(dense.getElementType(), features.int64);
+  SmallVector<APInt> numbers;
+  if (element.count == 2) {
+    // Its bytes are the parts in turn.
+    auto parts = RankedTensorType::get(dense.isSplat() ? 2 : 2 * dense.size(), element.scalar);
+    auto flat = DenseElementsAttr::getFromRawBuffer(parts, dense.getRawData())
+                    .bitcast(IntegerType::get(use->getContext(), element.bits));
+    while (std::ssize(numbers) < 2 * dense.size())
+      llvm::append_range(numbers, flat.getValues<APInt>());
+  } else if (isa<FloatType>(element.scalar)) {
+    for (const APFloat &number : dense.getValues<APFloat>())
+      numbers.push_back(number.bitcastToAPInt());
+  } else {
+    llvm::append_range(numbers, dense.getValues<APInt>());
+  }
+
+  SmallVector<int32_t> words(std::max<size_t>(1, llvm::divideCeil(numbers.size() * element.bits, 32)));
+  for (auto [index, number] : llvm::enumerate(numbers)) {
+    if (number.getSignificantBits() > element.bits)
+      return use->emitError() << "the table's index " << number.getSExtValue() << " needs 'int64', which the Vulkan "
+                              << "environment lacks";
+    uint64_t bits = number.zextOrTrunc(element.bits).getZExtValue();
+    for (size_t bit = index * element.bits; bit < (index + 1) * element.bits; bit += 32, bits >>= 32)
+      words[bit / 32] |= static_cast<int32_t>(bits << bit % 32);
+  }
+  return DenseI32ArrayAttr::get(use->getContext(), words);
+}
+
+} // namespace kiln::vulkan

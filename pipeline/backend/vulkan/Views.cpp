@@ -1,0 +1,90 @@
+#include "pipeline/backend/vulkan/Views.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/Matchers.h>
+
+using namespace mlir;
+
+namespace kiln::vulkan {
+namespace {
+
+/// No access gains from more, and the search stays short.
+constexpr unsigned kMostZeros = 4;
+constexpr unsigned kSearchDepth = 12;
+
+/// How many of an integer's low bits are known to be 0.
+unsigned countLowZeros(Value value, unsigned depth = kSearchDepth) {
+  if (APInt number; matchPattern(value, m_ConstantInt(&number)))
+    return number.isZero() ? kMostZeros : std::min(number.countr_zero(), kMostZeros);
+  if (depth == 0)
+    return 0;
+  auto of = [&](Value operand) { return countLowZeros(operand, depth - 1); };
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+    return std::min(of(loop.getLowerBound()), of(loop.getStep()));
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>(op))
+    return of(op->getOperand(0));
+  if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::OrIOp, arith::MinSIOp, arith::MinUIOp>(op))
+    return std::min(of(op->getOperand(0)), of(op->getOperand(1)));
+  if (isa_and_present<arith::AndIOp>(op))
+    return std::max(of(op->getOperand(0)), of(op->getOperand(1)));
+  if (isa_and_present<arith::MulIOp>(op))
+    return std::min(of(op->getOperand(0)) + of(op->getOperand(1)), kMostZeros);
+  if (APInt shift; isa_and_present<arith::ShLIOp>(op) && matchPattern(op->getOperand(1), m_ConstantInt(&shift)))
+    return std::min<uint64_t>(of(op->getOperand(0)) + shift.getLimitedValue(kMostZeros), kMostZeros);
+  return 0;
+}
+
+} // namespace
+
+View::View(CodeBuilder &b, MemRefType type, ValueRange parts) : root(parts[0]), base(parts[1]) {
+  auto [knownStrides, knownOffset] = type.getStridesAndOffset();
+  auto take = [&, next = size_t{2}](int64_t known) mutable {
+    Value part = parts[next++];
+    return ShapedType::isStatic(known) ? b.index(known) : part;
+  };
+  offset = take(knownOffset);
+  for (int64_t size : type.getShape())
+    sizes.push_back(take(size));
+  for (int64_t stride : knownStrides)
+    strides.push_back(take(stride));
+}
+
+View View::ofWhole(CodeBuilder &b, MemRefType type, Value root, ValueRange dynamicSizes) {
+  View view;
+  view.root = root;
+  view.base = b.i32(0);
+  view.offset = b.index(0);
+  auto next = dynamicSizes.begin();
+  for (int64_t size : type.getShape())
+    view.sizes.push_back(ShapedType::isStatic(size) ? b.index(size) : *next++);
+  Value stride = b.index(1);
+  for (Value size : llvm::reverse(view.sizes)) {
+    view.strides.insert(view.strides.begin(), stride);
+    stride = b.mul(stride, size);
+  }
+  return view;
+}
+
+Values View::getParts() const {
+  Values parts = {root, base, offset};
+  parts.append(sizes);
+  parts.append(strides);
+  return parts;
+}
+
+Run View::locate(CodeBuilder &b, const Element &element, ValueRange indices) const {
+  // No buffer reaches 4 GiB, so the low 32 bits of each term are enough, whatever its sign.
+  auto low = [&](Value index) { return b.resize(index, b.getI32Type()); };
+  Value position = low(offset);
+  for (auto [index, stride] : llvm::zip(indices, strides)) {
+    Value step = low(index);
+    position = b.add(b.mul(step, low(stride)), position);
+  }
+  position = b.mul(position, element.stride);
+  unsigned scale = llvm::Log2_32(element.bits / 8);
+  unsigned zeros = std::min(countLowZeros(position) + scale, std::max(countLowZeros(base), scale));
+  return {b.add(position, b.shiftRight(base, scale)), element.bits, uint64_t{1} << zeros};
+}
+
+} // namespace kiln::vulkan

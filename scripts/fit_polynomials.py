@@ -1,0 +1,98 @@
+"""Writes pipeline/math/Coefficients.h. Run it with build/venv/bin/python after changing a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import fill
+
+import mpmath as mp
+
+mp.mp.prec = 1400
+TURN_WORDS = 40
+TURN_BITS = int(2 ** (32 * TURN_WORDS) / (2 * mp.pi))
+mp.mp.prec = 300
+
+OUTPUT = Path(__file__).parent.parent / "pipeline" / "math" / "Coefficients.h"
+
+
+@dataclass
+class Fit:
+    name: str
+    formula: str
+    function: Callable[[mp.mpf], mp.mpf]
+    interval: tuple[float, float]
+    # The fit may be off by 2^slack, in units of the format's 2^-precision.
+    slack: int = -2
+    # Set where a later step refines the result, so that one precision serves every format.
+    precision: int | None = None
+
+
+def odd(function: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.mpf]:
+    """The P of function(x) = x + x^3 P(x^2)."""
+    return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
+def scaled_erfc(q: mp.mpf) -> mp.mpf:
+    x = 3 * (1 + q) / (1 - q)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
+
+
+LOG = odd(mp.atanh)
+FITS = [
+    Fit("Exp", "exp(x) = 1 + x + x^2 P(x)", lambda x: (mp.expm1(x) - x) / x**2, (-0.3501, 0.35), -1),
+    Fit("Sinh", "sinh(x) = x + x^3 P(x^2)", odd(mp.sinh), (0, 1)),
+    Fit("Tanh", "tanh(x) = x + x^3 P(x^2)", odd(mp.tanh), (0, 0.625**2)),
+    Fit("Log", "2 atanh(x) = 2x + x^3 P(x^2)", lambda z: 2 * LOG(z), (0, 0.0295), 2),
+    Fit("LongLog", "2 atanh(x) = 2x + x^3 (2/3 + x^2 P(x^2))", lambda z: 2 * (3 * LOG(z) - 1) / 3 / z, (0, 0.0295), -1),
+    Fit("Cbrt", "cbrt(1.5 + x) = P(x), to 14 bits", lambda x: mp.cbrt(1.5 + x), (-0.5, 0.5), 0, precision=14),
+    Fit("Sin", "sin(x) = x + x^3 P(x^2)", odd(mp.sin), (0, 0.617)),
+    Fit("Cos", "cos(x) = 1 - x^2/2 + x^4 P(x^2)", lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2, (0, 0.617)),
+    Fit("Asin", "asin(x) = x + x^3 P(x^2)", odd(mp.asin), (0, 0.25), -1),
+    Fit("Atan", "atan(x) = x + x^3 P(x^2)", odd(mp.atan), (0, 1)),
+    Fit("Erf", "erf(x) = x + x P(x^2)", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, (0, 1)),
+    Fit("Erfc", "erfc(x) = exp(-x^2) (1 + P((x - 3) / (x + 3))) / (1 + 2x)", scaled_erfc, (-0.72, 0.81)),
+]
+
+CONSTANTS = {
+    "Ln2": mp.ln(2),
+    "Log2OfE": 1 / mp.ln(2),
+    "Log10Of2": mp.log10(2),
+    "Log10OfE": 1 / mp.ln(10),
+    "HalfPi": mp.pi / 2,
+    "TwoThirds": mp.mpf(2) / 3,
+}
+
+
+def find_coefficients(fit: Fit, precision: int) -> list[mp.mpf]:
+    """The shortest Chebyshev interpolant that is close enough, from its highest power down."""
+    low, high = fit.interval
+    for count in range(2, 40):
+        coefficients, error = mp.chebyfit(fit.function, [low or 1e-20, high], count, error=True, asc=False)
+        if error < mp.ldexp(1, fit.slack - (fit.precision or precision)):
+            return list(coefficients)
+    raise ValueError(f"no polynomial fits {fit.name}")
+
+
+def format_list(head: str, items: list[str]) -> str:
+    return head + " = {\n" + fill(", ".join(items) + "};", 120, initial_indent="    ", subsequent_indent="    ")
+
+
+def main() -> None:
+    lines = ["/// Written by scripts/fit_polynomials.py.", "#pragma once", "", '#include "pipeline/math/Formula.h"', ""]
+    lines += ["// clang-format off", "namespace kiln::formula {", ""]
+    for name, value in CONSTANTS.items():
+        lines.append(f"inline constexpr Constant k{name} = {{{float(value)!r}, {float(value - float(value))!r}}};")
+    words = [f"0x{TURN_BITS >> 32 * word & 0xFFFFFFFF:08X}" for word in reversed(range(TURN_WORDS))]
+    lines += ["", "/// The bits of 1 / (2 pi), from the point on."]
+    lines.append(format_list("inline constexpr uint32_t kTurnsPerRadian[]", words))
+    for fit in FITS:
+        lines += ["", f"/// {fit.formula}"]
+        for suffix, precision in (("F32", 24), ("F64", 53)):
+            numbers = [repr(float(number)) for number in find_coefficients(fit, precision)]
+            lines.append(format_list(f"inline constexpr double k{fit.name}{suffix}[]", numbers))
+        lines.append(f"inline constexpr Polynomial k{fit.name} = {{k{fit.name}F32, k{fit.name}F64}};")
+    OUTPUT.write_text("\n".join([*lines, "", "} // namespace kiln::formula", "// clang-format on", ""]))
+
+
+if __name__ == "__main__":
+    main()
