@@ -143,7 +143,10 @@ private:
     Worker thread = group.thread;
     int64_t lanes = target.getChip().subgroupSize;
     if (unit == Unit::Block) {
-      enterAxes(b, loop, blocks);
+      if (loop->hasAttr(kInTurnAttribute))
+        enterLinear(b, loop, {b.index(0), b.index(1)});
+      else
+        enterAxes(b, loop, blocks);
       return group;
     }
     if (unit == Unit::Lane) {

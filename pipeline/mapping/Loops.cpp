@@ -40,7 +40,9 @@ std::optional<Unit> getUnit(Attribute mapping) {
       .Default(std::nullopt);
 }
 
-Unit getUnit(scf::ForallOp loop) { return getUnit(loop.getMappingAttr()[0]).value_or(Unit::Thread); }
+Unit getUnit(scf::ForallOp loop) {
+  return loop->hasAttr(kInTurnAttribute) ? Unit::Block : getUnit(loop.getMappingAttr()[0]).value_or(Unit::Thread);
+}
 
 int64_t getThreadCount(Unit unit, int64_t subgroupSize) {
   if (unit == Unit::Warpgroup)
@@ -161,8 +163,8 @@ bool reaches(Operation *root, SymbolTableCollection &symbols, function_ref<bool(
         roots.insert(callee);
     return test(op) ? WalkResult::interrupt() : WalkResult::advance();
   };
-  for (size_t next = 0; next < roots.size(); ++next)
-    if (roots[next]->walk(visit).wasInterrupted())
+  for (size_t next = 0; next < roots.size();)
+    if (roots[next++]->walk(visit).wasInterrupted())
       return true;
   return false;
 }

@@ -40,15 +40,14 @@ void shareCopy(memref::CopyOp copy) {
 void prepare(Operation *kernel) {
   PerThreadCode perThread(kernel);
   // Only a whole block has a barrier, so the block takes each iteration of a warp's loop that needs one.
-  SmallVector<Operation *> loops = findAll<scf::ForallOp>(kernel);
-  for (Operation *loop : loops) {
+  for (Operation *loop : findAll<scf::ForallOp>(kernel)) {
     auto needsBlock = [&](Operation *inner) {
       return !findAll<scf::ForallOp>(inner).empty() &&
              planGroup(inner, Meaning::Once, [](Operation *) { return true; }).needsBlock();
     };
     if (getUnit(cast<scf::ForallOp>(loop)) != Unit::Block && !perThread.isIn(loop) &&
         (needsBlock(loop) || llvm::any_of(findAll<scf::ForallOp>(loop), needsBlock)))
-      serialize(loop);
+      loop->setAttr(kInTurnAttribute, UnitAttr::get(loop->getContext()));
   }
 }
 

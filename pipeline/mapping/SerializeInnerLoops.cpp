@@ -30,8 +30,8 @@ public:
       return WalkResult::skip();
     });
     // The list grows by the copies of functions.
-    for (size_t next = 0; next < deviceCode.size(); ++next)
-      if (failed(visit(deviceCode[next])))
+    for (size_t next = 0; next < deviceCode.size();)
+      if (failed(visit(deviceCode[next++])))
         return failure();
     for (auto [original, copy] : copies)
       if (cast<SymbolOpInterface>(original).isPrivate() && SymbolTable::symbolKnownUseEmpty(original, module))

@@ -109,7 +109,7 @@ def test_loops_that_share_a_buffer_wait_for_each_other(run, target, outer):
     np.testing.assert_array_equal(x, X[:, ::-1] + 3)
 
 
-def test_code_between_loops_takes_effect_once(run, target):
+def check_code_between_loops(run, target, wrap):
     row = "memref<100xi32, strided<[1], offset: ?>>"
     body = f"""%tile = memref.alloca() : memref<100xi32>
       %row = memref.subview %x[%b, 0] [1, 100] [1, 1] : {ROWS} to {row}
@@ -117,9 +117,18 @@ def test_code_between_loops_takes_effect_once(run, target):
       {increment("%tile[%c2]", "memref<100xi32>")}
       %before = memref.atomic_rmw addi %one, %counts[%b] : (i32, memref<3xi32>) -> i32
       {reverse_into(TILE, ROW, "thread x").replace("%one", "%before")}"""
-    x, counts = run(main(f"%x: {ROWS}, %counts: memref<3xi32>", forall("%b", 3, "block x", body)), target, X, X[0, 5:8])
+    x, counts = run(main(f"%x: {ROWS}, %counts: memref<3xi32>", wrap(body)), target, X, X[0, 5:8])
     np.testing.assert_array_equal(x, (X + (np.arange(100) == 2))[:, ::-1] + [[5], [6], [7]])
     assert counts.tolist() == [6, 7, 8]
+
+
+@pytest.mark.parametrize("outer", ["block x", "warpgroup x"])
+def test_code_between_loops_takes_effect_once(run, target, outer):
+    check_code_between_loops(run, target, lambda body: forall("%b", 3, outer, body))
+
+
+def test_code_between_loops_takes_effect_once_in_a_kernel_too(run, gpu_target):
+    check_code_between_loops(run, gpu_target, lambda body: launch(forall("%b", 3, "warp x", body), [70]))
 
 
 @pytest.mark.parametrize("block", [(33, 1), (16, 9)])
