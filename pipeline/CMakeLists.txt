@@ -2,7 +2,9 @@ add_subdirectory(target)
 
 include(MlirLibrary.cmake)
 add_subdirectory(common)
+add_subdirectory(ir)
 add_subdirectory(input)
+add_subdirectory(tensor)
 add_subdirectory(kernel)
 add_subdirectory(math)
 add_subdirectory(mapping)
@@ -15,6 +17,6 @@ kiln_mlir_library(kiln_pipeline
   Compiler.cpp
   FatalErrors.cpp
   PUBLIC kiln_proto_internal
-  PRIVATE kiln_host kiln_input kiln_mapping kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm)
+  PRIVATE kiln_host kiln_input kiln_mapping kiln_kernel kiln_backend kiln_backend_cuda kiln_backend_rocm kiln_backend_vulkan)
 
 add_subdirectory(opt)

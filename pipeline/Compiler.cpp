@@ -5,6 +5,7 @@
 #include "pipeline/backend/cuda/CudaBackend.h"
 #include "pipeline/backend/cuda/NvFatbin.h"
 #include "pipeline/backend/rocm/RocmBackend.h"
+#include "pipeline/backend/vulkan/VulkanBackend.h"
 #include "pipeline/common/Diagnostics.h"
 #include "pipeline/input/Dialects.h"
 #include "pipeline/input/OwnTargets.h"
@@ -26,6 +27,7 @@ struct Compiler::Tools {
     context.printOpOnDiagnostic(false);
     generators.backends[Family::Cuda] = createCudaBackend(libraries);
     generators.backends[Family::Rocm] = createRocmBackend(libraries);
+    generators.backends[Family::Vulkan] = createVulkanBackend();
   }
 
   MLIRContext context;

@@ -18,3 +18,4 @@ target_link_options(kiln_backend INTERFACE
 
 add_subdirectory(cuda)
 add_subdirectory(rocm)
+add_subdirectory(vulkan)

@@ -19,10 +19,12 @@ kiln_mlir_library(kiln_kernel
   MergeKernelModules.cpp
   NormalizePrintf.cpp
   OutlineKernels.cpp
+  PassTables.cpp
   Pipelines.cpp
   RocmOps.cpp
   SetFastMath.cpp
   Uniformity.cpp
+  VulkanOps.cpp
   WrittenArguments.cpp
   PASSES Kernel
   PUBLIC kiln_common)

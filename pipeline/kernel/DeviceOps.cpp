@@ -30,6 +30,8 @@ Value moveScalar(CodeBuilder &b, Value value, function_ref<Value(Value)> move) {
 } // namespace
 
 std::unique_ptr<DeviceOps> DeviceOps::create(const Target &target) {
+  if (target.getFamily() == Family::Vulkan)
+    return createVulkanOps(target.getChip());
   return target.getFamily() == Family::Cuda ? createCudaOps(target.getChip()) : createRocmOps(target.getChip());
 }
 

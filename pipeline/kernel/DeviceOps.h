@@ -56,6 +56,7 @@ protected:
 
 std::unique_ptr<DeviceOps> createCudaOps(const Chip &chip);
 std::unique_ptr<DeviceOps> createRocmOps(const Chip &chip);
+std::unique_ptr<DeviceOps> createVulkanOps(const Chip &chip);
 
 /// True for the types that `moveWords` takes: integers, indices and floats, and vectors of them.
 bool canMoveWords(mlir::Type type);

@@ -1,4 +1,5 @@
 #include "pipeline/common/CodeBuilder.h"
+#include "pipeline/common/ModuleTarget.h"
 #include "pipeline/kernel/Passes.h"
 
 #include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
@@ -127,7 +128,7 @@ LogicalResult expandAtomicProduct(memref::AtomicRMWOp op, PatternRewriter &rewri
   return success();
 }
 
-void addVectorPatterns(RewritePatternSet &patterns) {
+void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64) {
   using namespace vector;
   patterns.add<SplitVectorAccess<LoadOp>, SplitVectorAccess<StoreOp>>(patterns.getContext());
   patterns.add(expandExtract).add(expandInsert);
@@ -135,7 +136,7 @@ void addVectorPatterns(RewritePatternSet &patterns) {
   populateVectorTransferPermutationMapLoweringPatterns(patterns);
   populateVectorTransferLoweringPatterns(patterns, /*maxTransferRank=*/1);
   populateVectorToSCFConversionPatterns(patterns, VectorTransferToSCFOptions().enableFullUnroll());
-  populateVectorMaskMaterializationPatterns(patterns, /*force32BitVectorIndices=*/false);
+  populateVectorMaskMaterializationPatterns(patterns, /*force32BitVectorIndices=*/lacksI64);
   // No GPU has masked vector accesses, and LLVM's own expansion would pack padded elements.
   populateVectorMaskedLoadStoreEmulationPatterns(patterns);
   populateVectorContractLoweringPatterns(patterns, VectorContractLowering::OuterProduct);
@@ -155,7 +156,8 @@ void addVectorPatterns(RewritePatternSet &patterns) {
   populateVectorToElementsUnrollPatterns(patterns);
 }
 
-FrozenRewritePatternSet getPatterns(MLIRContext *context, bool withVectors) {
+FrozenRewritePatternSet getPatterns(ModuleOp module, bool withVectors) {
+  MLIRContext *context = module.getContext();
   RewritePatternSet patterns(context);
   populateAffineToStdConversionPatterns(patterns);
   populateAffineToVectorConversionPatterns(patterns);
@@ -165,7 +167,7 @@ FrozenRewritePatternSet getPatterns(MLIRContext *context, bool withVectors) {
   memref::populateExpandOpsPatterns(patterns);
   memref::populateExpandStridedMetadataPatterns(patterns);
   if (withVectors)
-    addVectorPatterns(patterns);
+    addVectorPatterns(patterns, hasOnly32BitIntegers(module));
   return patterns;
 }
 
@@ -181,7 +183,7 @@ struct ExpandStructuredOpsPass : impl::ExpandStructuredOpsBase<ExpandStructuredO
     GreedyRewriteConfig config;
     config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
     // An op that is left over is refused, at its place, when the kernel is lowered.
-    (void)applyPatternsGreedily(module, getPatterns(&getContext(), hasVectors), config);
+    (void)applyPatternsGreedily(module, getPatterns(module, hasVectors), config);
   }
 };
 

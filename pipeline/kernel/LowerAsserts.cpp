@@ -2,9 +2,11 @@
 #include "pipeline/kernel/DeviceOps.h"
 #include "pipeline/kernel/Kernels.h"
 #include "pipeline/kernel/Passes.h"
+#include "pipeline/kernel/VulkanOps.h"
 
 #include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
 
 using namespace mlir;
 
@@ -33,12 +35,18 @@ LogicalResult passStatus(gpu::GPUModuleOp module, ArrayRef<cf::AssertOp> asserts
     functions.insert(function);
   }
 
+  Builder builder(module);
+  Type type = builder.getType<LLVM::LLVMPointerType>();
+  DictionaryAttr attributes;
+  // Vulkan has no pointers.
+  if (isForVulkan(module->getParentOfType<ModuleOp>())) {
+    type = MemRefType::get({}, builder.getI32Type());
+    attributes = builder.getDictionaryAttr({{vulkan::kRoleAttribute, builder.getStringAttr(vulkan::kStatusRole)}});
+  }
   SmallVector<CallOpInterface> calls;
   for (size_t next = 0; next < functions.size(); ++next) {
     FunctionOpInterface function = functions[next];
-    if (failed(function.insertArgument(function.getArgumentTypes().size(),
-                                       LLVM::LLVMPointerType::get(module.getContext()),
-                                       /*argAttrs=*/nullptr, function.getLoc())))
+    if (failed(function.insertArgument(function.getArgumentTypes().size(), type, attributes, function.getLoc())))
       return function.emitError("cannot pass the status of an assert to this function");
     for (Operation *user : users.getUsers(function)) {
       auto call = dyn_cast<CallOpInterface>(user);
@@ -57,6 +65,10 @@ void lowerAssert(cf::AssertOp op, uint32_t number, const DeviceOps &device) {
   CodeBuilder b(op);
   b.ifThen(b.bitXor(op.getArg(), 1), [&] {
     Value status = getStatus(op);
+    if (isa<MemRefType>(status.getType())) {
+      memref::StoreOp::create(b, b.i32(number), status);
+      return device.endThread(b);
+    }
     Value null = LLVM::ZeroOp::create(b, status.getType());
     b.ifThen(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, status, null), [&] { LLVM::Trap::create(b); });
     // Other threads may store another number at the same time. Any of them is a true answer.

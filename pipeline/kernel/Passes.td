@@ -42,6 +42,19 @@ def MergeKernelModules : Pass<"kiln-merge-kernel-modules", "mlir::ModuleOp"> {
   }];
 }
 
+def PassTables : Pass<"kiln-pass-tables", "mlir::ModuleOp"> {
+  let summary = "On Vulkan, pass an outlined kernel its constant globals of more than 64 bytes";
+  let description = [{
+    SPIR-V has no constant memory: a table in the code is copied into each thread's own.
+
+    ```mlir
+    gpu.func @f_kernel() { %t = memref.get_global @table : memref<256xf32> }
+    // becomes
+    gpu.func @f_kernel(%t: memref<256xf32>)
+    ```
+  }];
+}
+
 def CheckLaunches : Pass<"kiln-check-launches", "mlir::ModuleOp"> {
   let summary = "Hold constant block, cluster, grid and dynamic shared sizes to the target's limits";
   let description = [{

@@ -12,6 +12,7 @@ void addOutlinePasses(OpPassManager &passes) {
   passes.addPass(createFold());
   passes.addPass(createOutlineKernels());
   passes.addPass(createMergeKernelModules());
+  passes.addPass(createPassTables());
 }
 
 void addCheckPasses(OpPassManager &passes) {

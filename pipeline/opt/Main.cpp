@@ -1,10 +1,12 @@
 /// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`.
 #include "pipeline/backend/Passes.h"
+#include "pipeline/backend/vulkan/Passes.h"
 #include "pipeline/host/Passes.h"
 #include "pipeline/input/Dialects.h"
 #include "pipeline/input/Passes.h"
 #include "pipeline/kernel/Passes.h"
 #include "pipeline/mapping/Passes.h"
+#include "pipeline/math/Passes.h"
 
 #include <mlir/IR/BuiltinDialect.h>
 #include <mlir/Pass/PassManager.h>
@@ -20,6 +22,8 @@ int main(int argc, char **argv) {
   kiln::registerKernelPasses();
   kiln::registerHostPasses();
   kiln::registerBackendPasses();
+  kiln::registerMathPasses();
+  kiln::registerVulkanPasses();
   mlir::PassPipelineRegistration<>("kiln-map", "The stage 'map'", kiln::addMappingPasses);
   mlir::PassPipelineRegistration<>("kiln-outline", "The stage 'outline'", kiln::addOutlinePasses);
   mlir::PassPipelineRegistration<>("kiln-check", "The stage 'check'", kiln::addCheckPasses);
