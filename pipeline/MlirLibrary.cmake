@@ -15,22 +15,37 @@ file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp" CONTENT "")
 kiln_library(kiln_precompiled "${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp" PUBLIC kiln_mlir)
 target_precompile_headers(kiln_precompiled PRIVATE Precompiled.h)
 
-# kiln_mlir_library(NAME SOURCES... [PASSES GROUP] [PUBLIC LIBRARIES...] [PRIVATE LIBRARIES...])
-# With PASSES, the folder's Passes.td becomes Passes.h.inc, with a function registerGROUPPasses.
+# Runs mlir-tblgen on a file of the current folder. The output is included by the same path as the folder's own files.
+function(kiln_tablegen target source output)
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/generated/${folder}")
+  set(output "${PROJECT_BINARY_DIR}/generated/${folder}/${output}")
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND "${KILN_TBLGEN}" ${ARGN} "-I${KILN_LLVM_ROOT}/include" "-I${PROJECT_SOURCE_DIR}" --write-if-changed
+            "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}" -d "${output}.d"
+    DEPENDS "${source}"
+    DEPFILE "${output}.d"
+    VERBATIM)
+  target_sources(${target} PRIVATE "${output}")
+endfunction()
+
+# kiln_mlir_library(NAME SOURCES... [PASSES GROUP] [OPS STEM] [PUBLIC LIBRARIES...] [PRIVATE LIBRARIES...])
+# With PASSES, the folder's Passes.td becomes Passes.h.inc, with a function registerGROUPPasses. With OPS, STEM.td becomes
+# STEM, STEMDialect and STEMTypes, each as .h.inc and .cpp.inc.
 function(kiln_mlir_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PASSES" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PASSES;OPS" "PUBLIC;PRIVATE")
   kiln_library(${name} ${arg_UNPARSED_ARGUMENTS} PUBLIC kiln_mlir ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   target_precompile_headers(${name} REUSE_FROM kiln_precompiled)
   if(arg_PASSES)
-    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
-    set(output "${PROJECT_BINARY_DIR}/generated/${folder}/Passes.h.inc")
-    file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/generated/${folder}")
-    add_custom_command(
-      OUTPUT "${output}"
-      COMMAND "${KILN_TBLGEN}" -gen-pass-decls -name ${arg_PASSES} "-I${KILN_LLVM_ROOT}/include" --write-if-changed
-              "${CMAKE_CURRENT_SOURCE_DIR}/Passes.td" -o "${output}"
-      DEPENDS Passes.td
-      VERBATIM)
-    target_sources(${name} PRIVATE "${output}")
+    kiln_tablegen(${name} Passes.td Passes.h.inc -gen-pass-decls -name ${arg_PASSES})
+  endif()
+  if(arg_OPS)
+    set(generators op dialect typedef)
+    set(stems ${arg_OPS} ${arg_OPS}Dialect ${arg_OPS}Types)
+    foreach(generator stem IN ZIP_LISTS generators stems)
+      kiln_tablegen(${name} ${arg_OPS}.td ${stem}.h.inc -gen-${generator}-decls)
+      kiln_tablegen(${name} ${arg_OPS}.td ${stem}.cpp.inc -gen-${generator}-defs)
+    endforeach()
   endif()
 endfunction()

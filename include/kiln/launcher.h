@@ -55,7 +55,10 @@ enum kiln_type {
 
 enum kiln_value_flag {
   /* `offset` and `strides` are set. Without it, the elements lie in row-major order from `data` on. */
-  KILN_STRIDED = 1
+  KILN_STRIDED = 1,
+  /* On a tensor argument: the caller needs its elements no more, so the entry may overwrite them, even if it then
+   * fails. A result may get the same `data`. The buffer stays the caller's, who must not release it twice. */
+  KILN_OFFERED = 2
 };
 
 /* A scalar, which is held here, or a buffer, whose elements are on the device. Zero it before filling it in.
@@ -98,7 +101,9 @@ enum kiln_signature_flag {
   /* It is passed in `kiln_value.scalar`. */
   KILN_SCALAR = 1,
   /* The entry may write this argument's elements. */
-  KILN_WRITTEN = 2
+  KILN_WRITTEN = 2,
+  /* The entry can make use of KILN_OFFERED on this argument. */
+  KILN_REUSABLE = 4
 };
 
 /* What an entry expects of one argument, or gives as one result. */
@@ -173,6 +178,16 @@ typedef struct kiln_entry {
   const kiln_signature *const *results;
 } kiln_entry;
 
+/* What a library that was built with `--jit` wants compiled. */
+typedef struct kiln_source {
+  /* 64 hexadecimal digits that differ for different requests. */
+  const char *id;
+  /* A `kiln.v1.CompileRequest` for a library, in the binary form of Protocol Buffers. It lacks the target, the host and
+   * the Vulkan environment. */
+  const void *request;
+  uint64_t request_bytes;
+} kiln_source;
+
 /* Every library exports one of these as `kiln_library`. */
 typedef struct kiln_contents {
   /* The KILN_ABI_VERSION that it was built with. */
@@ -181,6 +196,8 @@ typedef struct kiln_contents {
   const kiln_entry *const *entries;
   uint32_t binary_count;
   const kiln_binary *const *binaries;
+  /* Null without `--jit`. */
+  const kiln_source *source;
 } kiln_contents;
 
 extern const kiln_contents kiln_library;
@@ -238,8 +255,18 @@ struct kiln_context {
   const char *(*get_global)(kiln_context *context, const kiln_binary *binary, uint32_t index, const void *initial,
                             uint64_t bytes, void **address);
 
-  /* Room for optional hooks, such as a parallel loop and a compiler. Must be null. */
-  void *reserved[8];
+  /* Calls `task(closure, i)` for each i below `count`, on any threads and in any order, and returns when all have
+   * ended. A task may call `allocate` and `release`. Only code for a CPU uses it; if it is null, one thread does all. */
+  void (*parallel_for)(kiln_context *context, uint64_t count, void (*task)(void *closure, uint64_t index),
+                       void *closure);
+
+  /* Has `source` compiled for this device, loads the result, and gives its `kiln_library`, which must last as long as
+   * the context. It is asked on every call that needs the code, so keep the answer by `source->id`. May be null if no
+   * library was built with `--jit`. */
+  const char *(*compile)(kiln_context *context, const kiln_source *source, const kiln_contents **library);
+
+  /* Room for later hooks. Must be null. */
+  void *reserved[6];
 };
 
 #ifdef __cplusplus

@@ -160,7 +160,7 @@ void addContents(Module &module, const google::protobuf::RepeatedPtrField<v1::En
   TableWriter w(module);
   auto join = [&](Constant *storedEntries, Constant *variants) {
     return TableWriter::join(
-        {w.u32(KILN_ABI_VERSION), w.u32(entries.size()), storedEntries, w.u32(targets.size()), variants});
+        {w.u32(KILN_ABI_VERSION), w.u32(entries.size()), storedEntries, w.u32(targets.size()), variants, w.null()});
   };
   GlobalVariable *contents = w.store(join(w.null(), w.null()));
   auto signature = [&](const v1::Signature &described) { return storeSignature(w, described); };

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/Interfaces/ControlFlowInterfaces.h>
+#include <mlir/Interfaces/DestinationStyleOpInterface.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+#include <mlir/Interfaces/ViewLikeInterface.h>
+
+#include "pipeline/ir/KilnOpsDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "pipeline/ir/KilnOpsTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "pipeline/ir/KilnOps.h.inc"
+
+namespace kiln {
+
+/// On a `linalg.generic` with as many inputs as outputs: its body is a combiner as `kiln.reduce` has one, which takes the
+/// inputs as one set and the outputs as the other, and the initial outputs are its identities.
+inline constexpr llvm::StringLiteral kCombinerAttribute = "kiln.combiner";
+
+/// On an allocation that bufferization made.
+inline constexpr llvm::StringLiteral kTemporaryAttribute = "kiln.temporary";
+
+/// The bytes of a thread's widest access, and so all the alignment that a kernel can use. A context's allocations have
+/// 64, but a caller's own buffer can stand in for a temporary if it has this much.
+inline constexpr int64_t kWidestAccess = 16;
+
+/// On an allocation: the arguments of its entry that can serve in its place, if the caller offers one.
+inline constexpr llvm::StringLiteral kReuseAttribute = "kiln.reuse";
+
+/// The bytes that an element takes in a buffer.
+int64_t getElementBytes(mlir::Type element);
+
+/// Lets upstream's bufferization handle the dialect's ops.
+void registerBufferizableOps(mlir::DialectRegistry &registry);
+
+} // namespace kiln

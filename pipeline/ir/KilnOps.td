@@ -1,0 +1,211 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "mlir/Interfaces/ViewLikeInterface.td"
+
+def KilnDialect : Dialect {
+  let name = "kiln";
+  let cppNamespace = "::kiln::ir";
+  let summary = "What the stages between a tensor program and its kernels need beyond upstream's ops";
+  let description = [{ A submitted module may not use it. All tensors lie in row-major order. }];
+  let useDefaultTypePrinterParser = 1;
+}
+
+class KilnOp<string name, list<Trait> traits = []> : Op<KilnDialect, name, traits>;
+
+def AnyBuffer : AnyTypeOf<[AnyTensor, AnyRankedOrUnrankedMemRef]>;
+
+def YieldOp : KilnOp<"yield", [Pure, Terminator, ReturnLike]> {
+  let summary = "End a combiner";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict $values `:` type($values)";
+}
+
+//===- The host ------------------------------------------------------------===//
+
+def CheckOp : KilnOp<"check", [MemoryEffects<[MemWrite]>]> {
+  let summary = "End the call with an error unless a condition holds";
+  let description = [{ The message is the pieces, with one of the numbers between each two. }];
+  let arguments = (ins I1:$condition, StrArrayAttr:$pieces, Variadic<Index>:$numbers, UnitAttr:$index_limit);
+  let assemblyFormat = "$condition $pieces `(` $numbers `)` attr-dict";
+  let hasCanonicalizeMethod = 1;
+}
+
+def PrintOp : KilnOp<"print"> {
+  let summary = "Print a buffer's shape and elements";
+  let arguments = (ins StrAttr:$label, Arg<AnyRankedOrUnrankedMemRef, "", [MemRead]>:$buffer);
+  let assemblyFormat = "$label $buffer attr-dict `:` type($buffer)";
+}
+
+def FlattenOp : KilnOp<"flatten", [Pure, ViewLikeOpInterface]> {
+  let summary = "The first `count` elements at a buffer's address, as a kernel takes them";
+  let description = [{
+    It ignores the buffer's offset and strides. An i1 is seen as an i8, and an index as an i64. With `distinct`, no other
+    operand of the kernel writes what this one reads or reads what it writes, except element for element.
+  }];
+  let arguments = (ins AnyMemRef:$source, Index:$count, I64Attr:$alignment, UnitAttr:$distinct);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "$source `[` $count `]` attr-dict `:` type($source) `to` type($result)";
+  let extraClassDeclaration = [{ ::mlir::Value getViewSource() { return getSource(); } }];
+}
+
+//===- Tensors -------------------------------------------------------------===//
+
+def ReshapeOp : KilnOp<"reshape", [Pure]> {
+  let summary = "The same elements with other sizes, of which there is one for each dimension";
+  let arguments = (ins AnyTensor:$source, Variadic<Index>:$sizes);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$source `[` $sizes `]` attr-dict `:` type($source) `to` type($result)";
+}
+
+def BroadcastOp : KilnOp<"broadcast", [Pure]> {
+  let summary = "Repeat a tensor along new dimensions, and along those whose size turns out to be 1";
+  let description = [{
+    Dimension i of the source becomes `dimensions[i]`. Whoever makes the op checks that its size is 1 or the result's.
+  }];
+  let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$sizes, DenseI64ArrayAttr:$dimensions);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$source `[` $sizes `]` `dimensions` $dimensions attr-dict `:` type($source) `to` type($result)";
+}
+
+def ScatterOp : KilnOp<"scatter", [SameVariadicOperandSize, RecursiveMemoryEffects, DestinationStyleOpInterface]> {
+  let summary = "Combine each update with the element at its position";
+  let description = [{
+    `positions` has the shape of the updates, and counts elements in row-major order. A negative one is skipped. The
+    combiner takes the old elements and then the updates; with none, an update replaces the element. Updates are
+    applied in any order. `unique` promises that no two have one position.
+  }];
+  let arguments = (ins RankedTensorOf<[Index]>:$positions, Variadic<AnyRankedTensor>:$updates,
+                       Variadic<AnyRankedTensor>:$outputs, UnitAttr:$unique);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region MaxSizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    `at` $positions `put` `(` $updates `)` `into` `(` $outputs `)` ($combiner^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{ ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); } }];
+}
+
+//===- Shapes of any rank --------------------------------------------------===//
+
+def Shape : TypeDef<KilnDialect, "Shape"> {
+  let mnemonic = "shape";
+  let summary = "A rank and that many sizes, held by the host";
+}
+
+def ShapeOfOp : KilnOp<"shape_of", [Pure]> {
+  let summary = "The shape of a buffer";
+  let arguments = (ins AnyBuffer:$source);
+  let results = (outs Shape:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def MakeShapeOp : KilnOp<"make_shape", [Pure]> {
+  let summary = "The shape with the first `rank` of these sizes";
+  let arguments = (ins Index:$rank, Variadic<Index>:$sizes);
+  let results = (outs Shape:$result);
+  let assemblyFormat = "$rank `[` $sizes `]` attr-dict";
+}
+
+def JoinShapesOp : KilnOp<"join_shapes", [MemoryEffects<[MemWrite]>]> {
+  let summary = "The shape that two broadcast to, or with `exact` that both are; else the call ends with an error";
+  let arguments = (ins Shape:$left, Shape:$right, StrAttr:$place, UnitAttr:$exact);
+  let results = (outs Shape:$result);
+  let assemblyFormat = "$left `,` $right $place attr-dict";
+}
+
+def MergeDimensionsOp : KilnOp<"merge_dimensions", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Merge the neighbouring dimensions along which shapes broadcast alike";
+  let description = [{
+    Gives the rank that is left, at least 1, and then `max_rank` sizes for each shape, with ones in front. A rank above
+    `max_rank` ends the call with an error.
+  }];
+  let arguments = (ins Variadic<Shape>:$shapes, I64Attr:$max_rank, StrAttr:$place);
+  let results = (outs Index:$rank, Variadic<Index>:$sizes);
+  let assemblyFormat = "`(` $shapes `)` $place attr-dict `:` type($sizes)";
+}
+
+def WithShapeOp : KilnOp<"with_shape", [Pure, ViewLikeOpInterface]> {
+  let summary = "The same elements, unranked, in a shape with as many";
+  let arguments = (ins AnyBuffer:$source, Shape:$shape);
+  let results = (outs AnyBuffer:$result);
+  let assemblyFormat = "$source `,` $shape attr-dict `:` type($source) `to` type($result)";
+  let extraClassDeclaration = [{ ::mlir::Value getViewSource() { return getSource(); } }];
+}
+
+//===- Fusions -------------------------------------------------------------===//
+
+def FusionOp : KilnOp<"fusion", [AttrSizedOperandSegments, SingleBlock, NoTerminator, DestinationStyleOpInterface,
+                                 DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "The work of one kernel, as scalar code with its loops left implicit";
+  let description = [{
+    The body has an argument for each *axis*: the parallel ones and then the reduced ones, outermost first. A *row* is one
+    point of the parallel axes. An op runs once a row, or for every point of the row if it depends on a reduced axis.
+
+    With `sequential`, the whole body runs for each point of a row, in order. With `split`, the first parallel axis
+    divides the reduced points into parts, and a row covers only its part. `reusable` lists the inputs that the first
+    output may overwrite. With `own_buffers`, no buffer is a memref of the user's, which might be unaligned or overlap.
+
+    ```mlir
+    %y = kiln.fusion ins(%x : tensor<?x8xf32>) outs(%e : tensor<?xf32>) parallel(%n) reduced(%c8) {
+    ^bb0(%i: index, %j: index):
+      %v = kiln.load 0 at %c0 strides(%c8, %c1) : f32
+      %sum = kiln.reduce(%v : f32) init(%zero : f32) identity(%zero : f32) { ... } : f32
+      kiln.store %sum, 1 at %c0 strides(%c1, %c0) : f32
+    } -> tensor<?xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyBuffer>:$inputs, Variadic<AnyBuffer>:$outputs, Variadic<Index>:$parallel,
+                       Variadic<Index>:$reduced, UnitAttr:$sequential, UnitAttr:$split, UnitAttr:$own_buffers,
+                       OptionalAttr<DenseI64ArrayAttr>:$reusable);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`ins` `(` $inputs^ `:` type($inputs) `)`)? (`outs` `(` $outputs^ `:` type($outputs) `)`)?
+    `parallel` `(` $parallel `)` (`reduced` `(` $reduced^ `)`)? attr-dict-with-keyword $region (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
+    /// The inputs and then the outputs, which loads and stores name by position.
+    ::mlir::OperandRange getBuffers() { return getOperands().take_front(getInputs().size() + getOutputs().size()); }
+    /// One for each axis.
+    ::mlir::OperandRange getSizes() { return getOperands().drop_front(getBuffers().size()); }
+  }];
+}
+
+def LoadOp : KilnOp<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "The element of a fusion's buffer at the offset plus each axis times its stride";
+  let description = [{ The strides come from outside the fusion; the offset may be computed in it. }];
+  let arguments = (ins I64Attr:$buffer, Index:$offset, Variadic<Index>:$strides);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$buffer `at` $offset `strides` `(` $strides `)` attr-dict `:` type($result)";
+}
+
+def StoreOp : KilnOp<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Write an element, which is found as for a load";
+  let description = [{ With a combiner, which takes the old element and the value, it is one atomic update. }];
+  let arguments = (ins AnyType:$value, I64Attr:$buffer, Index:$offset, Variadic<Index>:$strides);
+  let regions = (region MaxSizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    $value `,` $buffer `at` $offset `strides` `(` $strides `)` ($combiner^)? attr-dict `:` type($value)
+  }];
+}
+
+def ReduceOp : KilnOp<"reduce", [AttrSizedOperandSegments, SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Combine values over the points of a row";
+  let description = [{
+    The combiner takes two sets of values, is associative and commutative, and leaves a set as it is if the other is the
+    identities. With no values and identities it is *ordered*: it takes only what was combined so far, uses other values
+    of the body as it likes, and runs for each point in turn.
+  }];
+  let arguments = (ins Variadic<AnyType>:$values, Variadic<AnyType>:$inits, Variadic<AnyType>:$identities);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    `` `(` ($values^ `:` type($values))? `)` `init` `(` $inits `:` type($inits) `)`
+    (`identity` `(` $identities^ `:` type($identities) `)`)? $combiner attr-dict `:` type($results)
+  }];
+  let extraClassDeclaration = [{ bool isOrdered() { return getValues().empty(); } }];
+}

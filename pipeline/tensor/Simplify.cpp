@@ -1,0 +1,50 @@
+#include "pipeline/ir/KilnOps.h"
+#include "pipeline/tensor/Passes.h"
+
+#include <mlir/Dialect/Complex/IR/Complex.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/Dominance.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_SIMPLIFY
+#include "pipeline/tensor/Passes.h.inc"
+
+namespace {
+
+LogicalResult takeKnownBranch(scf::IfOp op, PatternRewriter &rewriter) {
+  std::optional<int64_t> condition = getConstantIntValue(op.getCondition());
+  if (!condition)
+    return failure();
+  Block *taken = *condition ? op.thenBlock() : op.elseBlock();
+  SmallVector<Value> results;
+  if (taken) {
+    results = taken->getTerminator()->getOperands();
+    rewriter.eraseOp(taken->getTerminator());
+    rewriter.inlineBlockBefore(taken, op);
+  }
+  rewriter.replaceOp(op, results);
+  return success();
+}
+
+struct SimplifyPass : impl::SimplifyBase<SimplifyPass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(takeKnownBranch);
+    ir::CheckOp::getCanonicalizationPatterns(patterns, &getContext());
+    GreedyRewriteConfig config;
+    config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+    // Not reaching a fixed point leaves valid code.
+    (void)applyPatternsGreedily(getOperation(), std::move(patterns), config);
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, getOperation());
+  }
+};
+
+} // namespace
+} // namespace kiln
