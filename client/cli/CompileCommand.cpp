@@ -140,6 +140,13 @@ private:
   ExitStatus exitStatus = ExitStatus::Done;
 };
 
+/// The IR after a stage is for reading, so it is printed if it is the only artifact.
+std::string chooseOutput(const Arguments &arguments, const v1::CompileRequest &request) {
+  const bool isOneIr = request.kinds_size() == 1 && request.kinds(0) == v1::ARTIFACT_KIND_IR &&
+                       arguments.inputs.size() == 1 && request.targets_size() <= 1;
+  return arguments.output.empty() && isOneIr && !arguments.json ? std::string(kStandardStream) : arguments.output;
+}
+
 ExitStatus runCompile(Client &client, const Arguments &arguments) {
   absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest(CompileFlags::Purpose::Ship);
   if (!request.ok())
@@ -150,9 +157,13 @@ ExitStatus runCompile(Client &client, const Arguments &arguments) {
       return reportError(kind.status());
     request->add_kinds(*kind);
   }
+  if (arguments.kinds.empty() && request->options().jit() != v1::JIT_UNSPECIFIED)
+    request->add_kinds(v1::ARTIFACT_KIND_LIBRARY);
+  if (arguments.kinds.empty() && !request->options().stage().empty())
+    request->add_kinds(v1::ARTIFACT_KIND_IR);
   if (arguments.json && arguments.output == kStandardStream)
     return reportError(absl::InvalidArgumentError("--json and -o - cannot both have standard output"));
-  absl::StatusOr<Destination> destination = Destination::create(arguments.output, arguments.inputs);
+  absl::StatusOr<Destination> destination = Destination::create(chooseOutput(arguments, *request), arguments.inputs);
   if (!destination.ok())
     return reportError(destination.status());
   return Batch(client, arguments, *std::move(request), *std::move(destination)).run();

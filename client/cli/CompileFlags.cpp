@@ -7,9 +7,12 @@
 #include "client/runtime/ThisCpu.h"
 #include "support/Spelling.h"
 
+#include <absl/functional/function_ref.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
@@ -21,6 +24,28 @@ constexpr char kKindPrefix[] = "ARTIFACT_KIND_";
 
 std::string resolveTarget(const std::string &name) {
   return isNamed(name, kNative) ? getNativeTarget() : escapeInvalidUtf8(name);
+}
+
+/// The limits are the server's to check.
+absl::Status parseNumbers(const char *flag, const std::string &text,
+                          google::protobuf::RepeatedField<uint32_t> &numbers) {
+  if (text.empty())
+    return absl::OkStatus();
+  for (const std::string &word : std::vector<std::string>(absl::StrSplit(text, ',')))
+    if (!absl::SimpleAtoi(word, numbers.Add()))
+      return absl::InvalidArgumentError(
+          absl::StrCat(flag, " takes small positive numbers with commas between them, as in 2,8, not '", text, "'"));
+  return absl::OkStatus();
+}
+
+absl::Status parseNumber(const char *flag, const std::string &text, absl::FunctionRef<void(uint32_t)> set) {
+  uint32_t number = 0;
+  if (text.empty())
+    return absl::OkStatus();
+  if (!absl::SimpleAtoi(text, &number))
+    return absl::InvalidArgumentError(absl::StrCat(flag, " takes one small positive number, not '", text, "'"));
+  set(number);
+  return absl::OkStatus();
 }
 
 } // namespace
@@ -39,6 +64,14 @@ void CompileFlags::addTo(Command &command) {
   command.addFlag("--bare-pointers", code.barePointers, "Pass each memref to a kernel as one pointer");
   command.addOption("--host", "TARGET", code.host, "The CPU that a GPU library's launcher runs on");
   command.addOption("--vulkan-env", "FILE|native", code.vulkanEnv, "The features and limits that vulkan may use");
+  command.addOption("--tile-sizes", "N,...", code.tileSizes, "Threads of a block along a fusion's innermost loops");
+  command.addOption("--unroll-factors", "N,...", code.unrollFactors, "Elements of a thread along the same loops");
+  command.addOption("--max-rank", "N", code.maxRank, "The highest rank of an unranked broadcast; by default, 5");
+  command.addOption("--index-bits", "32|64|auto", code.indexBits, "The width of indices in a tensor program's kernels");
+  command.addOption("--alignment", "BYTES", code.alignment, "What each tensor argument's address is a multiple of");
+  command.addFlag("--jit", code.jit, "Compile at the first call; with --index-bits auto, only the 64-bit kernels");
+  command.addFlag("--print-buffers", code.printBuffers, "Make entries print their tensors and each fusion's results");
+  command.addOption("--stage", "NAME", code.stage, "Print the IR after this stage");
   command.addFlag("--no-cache", noCache, "Compile afresh, and neither read nor write the cache");
 }
 
@@ -60,7 +93,29 @@ absl::StatusOr<v1::Options> CompileFlags::makeOptions(const CodeFlags &flags) {
       return environment.status();
     *options.mutable_vulkan_env() = *std::move(environment);
   }
+  if (absl::Status status = addTensorOptions(flags, options); !status.ok())
+    return status;
+  options.set_stage(escapeInvalidUtf8(absl::AsciiStrToLower(absl::StripAsciiWhitespace(flags.stage))));
   return options;
+}
+
+absl::Status CompileFlags::addTensorOptions(const CodeFlags &flags, v1::Options &options) {
+  const bool isAuto = isNamed(flags.indexBits, "auto");
+  if (isNamed(flags.indexBits, "32"))
+    options.set_index_bits(v1::INDEX_BITS_32);
+  else if (isNamed(flags.indexBits, "64"))
+    options.set_index_bits(v1::INDEX_BITS_64);
+  else if (!isAuto && !flags.indexBits.empty())
+    return absl::InvalidArgumentError("--index-bits takes 32, 64 or auto, not '" + flags.indexBits + "'");
+  if (flags.jit)
+    options.set_jit(isAuto ? v1::JIT_LARGE_TENSORS : v1::JIT_FIRST_CALL);
+  options.set_print_buffers(flags.printBuffers);
+
+  absl::Status status = parseNumbers("--tile-sizes", flags.tileSizes, *options.mutable_tile_sizes());
+  status.Update(parseNumbers("--unroll-factors", flags.unrollFactors, *options.mutable_unroll_factors()));
+  status.Update(parseNumber("--max-rank", flags.maxRank, [&](uint32_t rank) { options.set_max_rank(rank); }));
+  status.Update(parseNumber("--alignment", flags.alignment, [&](uint32_t bytes) { options.set_alignment(bytes); }));
+  return status;
 }
 
 absl::StatusOr<v1::CompileRequest> CompileFlags::makeRequest(Purpose purpose) const {

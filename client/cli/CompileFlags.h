@@ -32,6 +32,8 @@ public:
   /// As they were typed.
   const std::vector<std::string> &getTargets() const { return targets; }
 
+  bool avoidsCache() const { return noCache; }
+
   /// True if any flag that changes the code was given.
   bool changesCode() const { return code != CodeFlags(); }
 
@@ -47,9 +49,18 @@ private:
     bool barePointers = false;
     std::string host;
     std::string vulkanEnv;
+    std::string tileSizes;
+    std::string unrollFactors;
+    std::string maxRank;
+    std::string indexBits;
+    std::string alignment;
+    bool jit = false;
+    bool printBuffers = false;
+    std::string stage;
   };
 
   static absl::StatusOr<v1::Options> makeOptions(const CodeFlags &flags);
+  static absl::Status addTensorOptions(const CodeFlags &flags, v1::Options &options);
 
   std::vector<std::string> targets;
   CodeFlags code;

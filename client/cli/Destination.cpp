@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -30,6 +31,11 @@ bool isPlainWord(const std::string &word) {
          std::ranges::all_of(word, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-+:", c); });
 }
 
+/// Such as `cubin` or `ir.mlir`.
+bool isExtension(const std::string &text) {
+  return std::ranges::all_of(std::vector<std::string>(absl::StrSplit(text, '.')), isPlainWord);
+}
+
 /// The files that one response makes in a folder.
 struct Layout {
   /// Names each artifact of `result`, and adds it to the lists.
@@ -50,7 +56,7 @@ absl::Status Layout::add(const v1::Result &result, bool isBundle) {
   for (int i = 0; i < result.artifacts_size(); ++i) {
     const v1::Artifact &artifact = result.artifacts(i);
     std::string name = absl::StrCat(stem, isBundle ? "" : "." + result.target(), ".", artifact.extension());
-    if (!isPlainWord(artifact.extension()) || (!isBundle && !isPlainWord(result.target())))
+    if (!isExtension(artifact.extension()) || (!isBundle && !isPlainWord(result.target())))
       return absl::InternalError("the server asked for the file name " + quote(name));
     listed.mutable_artifacts(i)->set_file(escapeInvalidUtf8(name));
 

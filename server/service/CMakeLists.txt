@@ -4,6 +4,7 @@ kiln_library(kiln_service
   CompilerService.cpp
   Lifecycle.cpp
   ListenAddress.cpp
+  Options.cpp
   Plan.cpp
   Request.cpp
   RequestLog.cpp

@@ -1,5 +1,6 @@
 #include "server/service/Plan.h"
 
+#include "server/service/Options.h"
 #include "support/ByteSize.h"
 
 #include <absl/strings/str_cat.h>
@@ -59,8 +60,8 @@ private:
           return absl::InternalError(target.status().message());
         targets.push_back(*std::move(target));
       }
-      if (absl::Status status = checkBundles(request, targets); !status.ok())
-        refuse(absl::StrCat(status.message(), ", and the module names none"));
+      if (absl::Status status = checkTargets(request, targets); !status.ok())
+        refuse(std::string(status.message()));
     }
     nameSubmittedFile(*response.mutable_diagnostics(), request.fileName);
     return absl::OkStatus();
@@ -139,11 +140,7 @@ private:
     internal::v1::CompileJob &compile = *job.mutable_compile();
     compile.set_target(target.getName());
     compile.mutable_kinds()->Add(kinds.begin(), kinds.end());
-    *compile.mutable_options() = request.options;
-    if (target.getFamily() == Family::Cpu || !kinds.contains(v1::ARTIFACT_KIND_LIBRARY))
-      compile.mutable_options()->clear_host();
-    if (target.getFamily() != Family::Vulkan)
-      compile.mutable_options()->clear_vulkan_env();
+    *compile.mutable_options() = narrowOptions(request.options, target, kinds);
     compile.set_own_target(request.targets.empty());
     compile.set_library_part(joinsLibrary());
     return job;

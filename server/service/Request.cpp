@@ -1,53 +1,17 @@
 #include "server/service/Request.h"
 
-#include "pipeline/target/VulkanEnvironment.h"
+#include "server/service/Options.h"
 #include "support/ByteSize.h"
-#include "support/Version.h"
 
 #include <absl/strings/str_cat.h>
-#include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
 
 namespace kiln {
 namespace {
 
-constexpr uint32_t kHighestOptLevel = 3;
-
 /// The name is repeated in every diagnostic. This is Linux's limit for a path.
 constexpr size_t kMaxFileNameBytes = 4096;
-
-/// A field from a newer client may be one that changes the code.
-absl::Status checkFieldsAreKnown(const google::protobuf::Message &message, const char *what) {
-  const google::protobuf::UnknownFieldSet &unknown = message.GetReflection()->GetUnknownFields(message);
-  if (unknown.empty())
-    return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("unknown ", what, " number ", unknown.field(0).number(),
-                                                 "; this server is Kiln ", getVersion(), ", and may need an upgrade"));
-}
-
-absl::StatusOr<v1::Options> resolveOptions(v1::Options options) {
-  if (absl::Status status = checkFieldsAreKnown(options, "option"); !status.ok())
-    return status;
-  if (!options.has_opt_level())
-    options.set_opt_level(kHighestOptLevel);
-  if (options.opt_level() > kHighestOptLevel)
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no optimisation level ", options.opt_level(), "; the highest is ", kHighestOptLevel));
-  absl::StatusOr<Target> host = Target::parse(options.host().empty() ? "x86-64" : options.host());
-  if (!host.ok())
-    return absl::InvalidArgumentError(absl::StrCat("for the host: ", host.status().message()));
-  if (host->getFamily() != Family::Cpu)
-    return absl::InvalidArgumentError("the host must be a CPU, such as x86-64 or aarch64, not " + host->getName());
-  options.set_host(host->getName());
-  if (absl::Status status = checkFieldsAreKnown(options.vulkan_env(), "Vulkan environment field"); !status.ok())
-    return status;
-  absl::StatusOr<v1::VulkanEnvironment> environment = resolveVulkanEnvironment(options.vulkan_env());
-  if (!environment.ok())
-    return environment.status();
-  *options.mutable_vulkan_env() = *std::move(environment);
-  return options;
-}
 
 absl::StatusOr<std::set<v1::ArtifactKind>> resolveKinds(const v1::CompileRequest &request) {
   std::set<v1::ArtifactKind> kinds;
@@ -82,7 +46,7 @@ absl::StatusOr<std::vector<Target>> resolveTargets(const v1::CompileRequest &req
 absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request) {
   absl::StatusOr<std::vector<Target>> targets = resolveTargets(request);
   absl::StatusOr<std::set<v1::ArtifactKind>> kinds = resolveKinds(request);
-  absl::StatusOr<v1::Options> options = resolveOptions(request.options());
+  absl::StatusOr<v1::Options> options = kinds.ok() ? resolveOptions(request.options(), *kinds) : kinds.status();
   for (const absl::Status &status :
        {checkFieldsAreKnown(request, "request field"), targets.status(), kinds.status(), options.status()})
     if (!status.ok())
@@ -95,15 +59,20 @@ absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request) {
                    .kinds = *std::move(kinds),
                    .options = *std::move(options),
                    .useCache = !request.no_cache()};
-  if (absl::Status status = checkBundles(resolved, resolved.targets); !status.ok() && !resolved.targets.empty())
+  if (absl::Status status = checkTargets(resolved, resolved.targets); !status.ok() && !resolved.targets.empty())
     return status;
   return resolved;
 }
 
-absl::Status checkBundles(const Request &request, const std::vector<Target> &targets) {
+absl::Status checkTargets(const Request &request, const std::vector<Target> &targets) {
+  const bool areOwn = request.targets.empty();
+  if (request.options.jit() != v1::JIT_UNSPECIFIED && targets.size() > 1)
+    return absl::InvalidArgumentError(absl::StrCat("jit takes one target, ", areOwn ? "and the module names " : "not ",
+                                                   targets.size(), "; the library finds its device when it is called"));
   if (request.kinds.contains(v1::ARTIFACT_KIND_FATBIN) &&
       std::ranges::count(targets, Family::Cuda, &Target::getFamily) == 0)
-    return absl::InvalidArgumentError("a fatbin needs at least one NVIDIA target, such as sm_90");
+    return absl::InvalidArgumentError(absl::StrCat("a fatbin needs at least one NVIDIA target, such as sm_90",
+                                                   areOwn ? ", and the module names none" : ""));
   return absl::OkStatus();
 }
 

@@ -28,7 +28,7 @@ struct Request {
 absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request);
 
 /// INVALID_ARGUMENT if the request asks for a bundle that none of `targets` can be a part of.
-absl::Status checkBundles(const Request &request, const std::vector<Target> &targets);
+absl::Status checkTargets(const Request &request, const std::vector<Target> &targets);
 
 /// The error is RESOURCE_EXHAUSTED.
 absl::Status checkModuleSize(uint64_t bytes, uint64_t limit);

@@ -16,7 +16,8 @@ using internal::v1::JobResult;
 
 /// Clients put it in the name of a file.
 bool isExtension(std::string_view text) {
-  return !text.empty() && text.size() <= 16 && std::ranges::all_of(text, absl::ascii_isalnum);
+  return !text.empty() && text.size() <= 16 && text.front() != '.' && text.back() != '.' &&
+         std::ranges::all_of(text, [](char letter) { return absl::ascii_isalnum(letter) || letter == '.'; });
 }
 
 std::vector<int> getExpectedKinds(const Job &job) {
