@@ -1,4 +1,5 @@
 #include "pipeline/common/CodeBuilder.h"
+#include "pipeline/common/ModuleTarget.h"
 #include "pipeline/kernel/Passes.h"
 
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
@@ -228,12 +229,10 @@ struct ExpandMathPass : impl::ExpandMathBase<ExpandMathPass> {
     patterns.add<Scalarize, Widen>(&getContext());
     arith::populateExpandF8E8M0Patterns(patterns);
     arith::populateExpandScalingExtTruncPatterns(patterns);
-    patterns.add(expandIntegerPower)
-        .add(expandFloatPower)
-        .add(expandSincos)
-        .add(expandClamp)
-        .add(expandIsInf)
-        .add(expandIsNormal);
+    // Vulkan has its own, with no loop and for an index of either width.
+    if (!isForVulkan(getOperation()))
+      patterns.add(expandIntegerPower).add(expandFloatPower);
+    patterns.add(expandSincos).add(expandClamp).add(expandIsInf).add(expandIsNormal);
     if (failed(applyOpPatternsGreedily(
             ops, std::move(patterns), GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps))))
       signalPassFailure();

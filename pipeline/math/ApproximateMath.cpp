@@ -88,9 +88,12 @@ Value expandIntegerPower(math::IPowIOp op) {
   };
   Value square = op.getLhs();
   Value product = number(1);
+  // One bit at a time, since an index may have fewer than this loop counts.
+  Value rest = op.getRhs();
   for (unsigned bit = 0; bit < getWidth(op.getType()); ++bit) {
-    Value shifted = b.createOrFold<arith::ShRUIOp>(op.getRhs(), number(bit));
-    Value isSet = compare(arith::CmpIPredicate::ne, b.createOrFold<arith::AndIOp>(shifted, number(1)), 0);
+    if (bit > 0)
+      rest = b.createOrFold<arith::ShRUIOp>(rest, number(1));
+    Value isSet = compare(arith::CmpIPredicate::ne, b.createOrFold<arith::AndIOp>(rest, number(1)), 0);
     product = b.createOrFold<arith::SelectOp>(isSet, b.createOrFold<arith::MulIOp>(product, square), product);
     square = arith::MulIOp::create(b, square, square);
   }

@@ -96,7 +96,7 @@ Real signedPower(Real x, Pair y, Test isOdd) {
   Real edge = select(size == 0.0, -kInfinity, size) * y.high;
   Real result = scaledExp(select((size > 0.0) & (size < kInfinity), exponent.high, edge), exponent.low).toReal();
   result = select((size == 1.0) | (y.high == 0.0), 1.0, result);
-  return select(isOdd, copySign(result, x), result);
+  return copySign(result, select(isOdd, x, 1.0));
 }
 
 } // namespace
@@ -139,7 +139,7 @@ Real cbrt(Real x) {
               select(left == 0, 1.0, select(left == 1, 1.2599210498948732, 1.5874010519681996));
   for (int64_t bits = 14; bits < x.f->precision; bits *= 2)
     root = multiplyAdd(value / (root * root) - root, 1.0 / 3, root);
-  return select((size > 0.0) & (size < kInfinity), copySign(root * powerOfTwo(third), x), x);
+  return copySign(select((size > 0.0) & (size < kInfinity), root * powerOfTwo(third), size), x);
 }
 
 Real pow(Real x, Real y) {

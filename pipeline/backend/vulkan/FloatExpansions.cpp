@@ -55,12 +55,13 @@ Real takeRemainder(Real x, Real y) {
   Word divisor = pick(significand == 0, 1, significand);
   auto reduce = [&](Word number) { return arith::RemUIOp::create(f, number.value, divisor.value).getResult(); };
 
+  // The formula uses each constant again, so none may first be made inside the loop.
+  Word most(&f, f.get(Word(f.width - f.precision)));
   SmallVector<Type> types(2, f.wordType);
   auto loop = scf::WhileOp::create(f, types, Values{reduce(dividend), (highExponent - exponent).value});
   {
     OpBuilder::InsertionGuard guard(f);
-    // Made out here, since the formula uses each constant again.
-    Word most(&f, f.get(Word(f.width - f.precision)));
+
     Block *test = f.createBlock(&loop.getBefore(), {}, types, {f.getLoc(), f.getLoc()});
     scf::ConditionOp::create(f, (Word(&f, test->getArgument(1)) > 0).value, test->getArguments());
     Block *body = f.createBlock(&loop.getAfter(), {}, types, {f.getLoc(), f.getLoc()});

@@ -66,6 +66,8 @@ private:
   Words getTypes(mlir::TypeRange types);
   Id getConstant(mlir::TypedAttr value);
   Id callLibrary(uint32_t instruction, Id type, llvm::ArrayRef<Id> operands);
+  /// The same float, in a form that a driver cannot see through.
+  Id hide(Id real, mlir::Type type);
   LogicalResult writeArithmetic(Operation *op);
   /// Each returns 0 if the op is not one of its own.
   Id writeSimple(Operation *op);

@@ -23,8 +23,7 @@ Word roundOff(Word bits, int64_t count) { return (bits + ((1 << (count - 1)) - 1
 
 Value decodeFloat(CodeBuilder &b, Value bits, Type type, bool hasFloat16) {
   if (type.isF16() && hasFloat16)
-    return arith::ExtFOp::create(b, b.getF32Type(),
-                                 b.bitcast(arith::TruncIOp::create(b, b.getI16Type(), bits), type));
+    return arith::ExtFOp::create(b, b.getF32Type(), b.bitcast(arith::TruncIOp::create(b, b.getI16Type(), bits), type));
   Formula f(&*b.getInsertionPoint(), b.getF32Type(), /*fusedFma=*/false);
   Word half(&f, bits);
   if (type.isBF16())

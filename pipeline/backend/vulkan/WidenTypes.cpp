@@ -63,6 +63,8 @@ private:
   Value read(CodeBuilder &b, Value operand, bool isSigned) const {
     Type type = operand.getType();
     Value part = getParts(operand).front();
+    if (FloatAttr constant; isNarrowFloat(type) && matchPattern(operand, m_Constant(&constant)))
+      return arith::ConstantOp::create(b, b.getF32FloatAttr(constant.getValue().convertToFloat()));
     if (isa<FloatType>(type))
       return isNarrowFloat(type) ? decodeFloat(b, part, type, features.float16) : part;
     part = b.resize(part, getWide(type));

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/Matchers.h>
 
 #include <spirv/unified1/GLSL.std.450.h>
 
@@ -160,6 +161,11 @@ LogicalResult KernelWriter::writeArithmetic(Operation *op) {
   return refuse(op);
 }
 
+Id KernelWriter::hide(Id real, Type type) {
+  Id runs = define(spv::OpINotEqual, module.getBool(), {readBuiltIn(spv::BuiltInNumWorkgroups, 0), module.getWord(0)});
+  return define(spv::OpSelect, getType(type), {runs, real, getConstant(FloatAttr::get(type, 2.0))});
+}
+
 Id KernelWriter::writeSimple(Operation *op) {
   auto found = getInstructions().find(op->getName().getStringRef());
   auto truncation = dyn_cast<arith::TruncFOp>(op);
@@ -168,6 +174,14 @@ Id KernelWriter::writeSimple(Operation *op) {
   const Instruction &instruction = found->second;
   Type type = op->getResult(0).getType();
   Words operands = get(op->getOperands());
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op) && !hasFlag(op, arith::FastMathFlags::nnan)) {
+    // Mesa's CPU driver simplifies x + 0, x * 0, 0 / x, x / 0 and x - x, whatever it is told to preserve.
+    for (auto [id, operand] : llvm::zip(operands, op->getOperands()))
+      if (matchPattern(operand, m_PosZeroFloat()))
+        id = hide(id, type);
+    if (isa<arith::SubFOp>(op) && operands[0] == operands[1])
+      operands[1] = hide(operands[1], type);
+  }
   Id result = instruction.inLibrary
                   ? callLibrary(instruction.inLibrary, getType(type), operands)
                   : define(type.isInteger(1) && instruction.logical ? instruction.logical : instruction.opcode,
@@ -195,9 +209,14 @@ Id KernelWriter::writeCast(Operation *op) {
   if (from.isInteger(1))
     return define(spv::OpSelect, getType(to),
                   {source, getConstant(IntegerAttr::get(to, 1)), getConstant(IntegerAttr::get(to, 0))});
+  // Mesa 22 takes a constant for less than any result of `OpSConvert` to 64 bits, so this puts the two words together.
+  if (isa<arith::ExtSIOp>(op)) {
+    Id signs = define(spv::OpShiftRightArithmetic, getWordType(), {source, module.getWord(31)});
+    return define(spv::OpBitcast, getType(to), define(spv::OpCompositeConstruct, module.getVector(2), {source, signs}));
+  }
   // An integer that is made into an f16 is more than stored.
   bool stored = llvm::none_of(op->getUsers(), llvm::IsaPred<arith::BitcastOp>);
-  return define(isa<arith::ExtSIOp>(op) ? spv::OpSConvert : spv::OpUConvert, getType(to, stored), source);
+  return define(spv::OpUConvert, getType(to, stored), source);
 }
 
 Id KernelWriter::writeComparison(Operation *op) {

@@ -17,6 +17,10 @@ constexpr std::pair<Kind, spv::Op> kAtomics[] = {
     {Kind::minu, spv::OpAtomicUMin}, {Kind::ori, spv::OpAtomicOr},    {Kind::xori, spv::OpAtomicXor},
 };
 
+/// An atomic orders no other access. Mesa's CPU driver takes any stronger one for a barrier, and drops the threads that
+/// pass more of those than the last of their block.
+constexpr uint32_t kRelaxed = spv::MemorySemanticsMaskNone;
+
 MemRefType getRowType(Value row) { return cast<MemRefType>(row.getType()); }
 
 spv::StorageClass getPlace(Value row) {
@@ -25,12 +29,6 @@ spv::StorageClass getPlace(Value row) {
   if (getRowType(row).getMemorySpace())
     return spv::StorageClassWorkgroup;
   return row.getDefiningOp()->hasAttr(kTableAttribute) ? spv::StorageClassPrivate : spv::StorageClassFunction;
-}
-
-/// A user's atomic also orders the accesses around it, as on the other targets.
-uint32_t getOrder(Value row) {
-  return spv::MemorySemanticsAcquireReleaseMask |
-         (isa<BlockArgument>(row) ? spv::MemorySemanticsUniformMemoryMask : spv::MemorySemanticsWorkgroupMemoryMask);
 }
 
 } // namespace
@@ -162,7 +160,7 @@ LogicalResult KernelWriter::writeAtomic(Operation *op) {
     return refuse(op);
   Value row = atomic.getMemref();
   return set(op, define(found->second, getType(atomic.getType()),
-                        {getAddress(row, atomic.getIndices().front()), getScope(row), module.getWord(getOrder(row)),
+                        {getAddress(row, atomic.getIndices().front()), getScope(row), module.getWord(kRelaxed),
                          get(atomic.getValue())}));
 }
 
@@ -171,15 +169,15 @@ LogicalResult KernelWriter::writeSwapLoop(Operation *op) {
   Value row = atomic.getMemref();
   Id type = getType(atomic.getType());
   Id address = getAddress(row, atomic.getIndices().front());
-  Id relaxed = module.getWord(spv::MemorySemanticsMaskNone);
+  Id relaxed = module.getWord(kRelaxed);
   Id seen = define(spv::OpAtomicLoad, type, {address, getScope(row), relaxed});
   auto attempt = [&](const Words &expected) -> FailureOr<Id> {
     bind(atomic.getCurrentValue(), expected);
     if (failed(writeOps(*atomic.getBody())))
       return failure();
     seen = define(spv::OpAtomicCompareExchange, type,
-                  {address, getScope(row), module.getWord(getOrder(row)), relaxed,
-                   get(atomic.getBody()->getTerminator()->getOperand(0)), expected.front()});
+                  {address, getScope(row), relaxed, relaxed, get(atomic.getBody()->getTerminator()->getOperand(0)),
+                   expected.front()});
     ids[atomic] = seen;
     return define(spv::OpINotEqual, module.getBool(), {seen, expected.front()});
   };

@@ -82,7 +82,7 @@ public:
 
 private:
   void warmUp() {
-    for (const char *target : {"sm_80", "gfx90a"}) {
+    for (const char *target : {"sm_80", "gfx90a", "vulkan"}) {
       internal::v1::Job job;
       job.mutable_compile()->set_target(target);
       job.mutable_compile()->add_kinds(v1::ARTIFACT_KIND_BINARY);
