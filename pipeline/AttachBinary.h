@@ -6,10 +6,11 @@
 
 namespace kiln {
 
-/// The MLIR artifact: `host`, whose kernels were taken out, with a `gpu.binary` called `name` in their place.
-v1::Artifact attachBinary(mlir::ModuleOp host, mlir::StringAttr name, mlir::Attribute object, const v1::Result &result);
+/// Gives `host`, whose kernels were taken out, a `gpu.binary` called `name` in their place.
+void attachBinary(mlir::ModuleOp host, mlir::StringAttr name, mlir::Attribute object, const v1::Result &result);
 
-/// The MLIR artifact: the text of `host`, from which this removes Kiln's own attributes.
-v1::Artifact printForUpstream(mlir::ModuleOp host);
+/// Adds the MLIR artifact: the text of `host`, in which this leaves nothing of Kiln's own. Fails for an op that
+/// upstream has nothing like.
+mlir::LogicalResult printForUpstream(mlir::ModuleOp host, v1::Result &result);
 
 } // namespace kiln

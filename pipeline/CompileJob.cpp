@@ -1,13 +1,16 @@
 #include "pipeline/CompileJob.h"
 
 #include "pipeline/AttachBinary.h"
+#include "pipeline/TensorStages.h"
 #include "pipeline/common/ModuleTarget.h"
 #include "pipeline/host/Entries.h"
 #include "pipeline/host/Header.h"
 #include "pipeline/host/Passes.h"
 #include "pipeline/input/OwnTargets.h"
 #include "pipeline/kernel/Passes.h"
+#include "pipeline/legalize/Passes.h"
 #include "pipeline/mapping/Passes.h"
+#include "pipeline/schedule/Passes.h"
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/IR/Verifier.h>
@@ -26,20 +29,51 @@ public:
         needsEntries(isCpu || wants(v1::ARTIFACT_KIND_LIBRARY) || wants(v1::ARTIFACT_KIND_HEADER)) {}
 
   LogicalResult run() {
-    if (failed(settleTarget()) || failed(makeKernels()) || failed(isCpu ? compileForCpu() : compileForGpu()))
+    auto kinds = llvm::to_vector(job.kinds());
+    bool stopsEarly = job.kinds_size() == 1 && wants(v1::ARTIFACT_KIND_IR);
+    if (wants(v1::ARTIFACT_KIND_IR))
+      stages.keepAfter(options.stage(), stopsEarly);
+    if (failed(runStages()) && !(stopsEarly && stages.hasKept()))
       return failure();
+    if (!stages.hasKept()) {
+      InFlightDiagnostic error = emitError(state.whole)
+                                 << "this job has no stage '" << options.stage() << "' that leaves MLIR";
+      error.attachNote() << "those that do are " << llvm::join(stages.getOffered(), ", ");
+      return error;
+    }
     if (wants(v1::ARTIFACT_KIND_HEADER))
       *result.add_artifacts() = makeHeader(result.entries());
     // Some were made only for the sake of others.
     auto &artifacts = *result.mutable_artifacts();
-    artifacts.erase(llvm::remove_if(artifacts, [&](const v1::Artifact &made) { return !wants(made.kind()); }),
-                    artifacts.end());
+    artifacts.erase(
+        llvm::remove_if(artifacts, [&](const v1::Artifact &made) { return !llvm::is_contained(kinds, made.kind()); }),
+        artifacts.end());
     std::ranges::sort(artifacts, {}, &v1::Artifact::kind);
     return success();
   }
 
 private:
   bool wants(v1::ArtifactKind kind) const { return llvm::is_contained(job.kinds(), kind); }
+
+  /// True if a kind is wanted that holds the code itself, and not inside a library.
+  bool wantsCode() const {
+    return llvm::any_of(job.kinds(), [](int kind) { return kind < v1::ARTIFACT_KIND_LIBRARY; });
+  }
+
+  LogicalResult runStages() {
+    if (failed(settleTarget()) || failed(stages.offer(host)) || failed(makeKernels()))
+      return failure();
+    if (options.jit() == v1::JIT_FIRST_CALL) {
+      std::string request = makeJitRequest(state.bytes, options);
+      HostCompilation compilation{target, job, options, host, "", request, false, stages, result};
+      if (failed(generators.host.makeStub(compilation)))
+        return failure();
+      job.mutable_kinds()->erase(llvm::find(job.kinds(), v1::ARTIFACT_KIND_LIBRARY));
+      if (!wantsCode() && stages.hasKept())
+        return success();
+    }
+    return isCpu ? compileForCpu() : compileForGpu();
+  }
 
   /// Settles what the module's own targets say, and verifies what is then left.
   LogicalResult settleTarget() {
@@ -64,20 +98,30 @@ private:
     };
     if (isCpu && failed(checkHost()))
       return failure();
-    FailureOr<std::vector<v1::Entry>> entries = needsEntries ? findEntries(host) : std::vector<v1::Entry>();
-    if (failed(entries) || failed(stages.run("map", host, addMappingPasses)))
+    TensorStages tensors(host, target, options, stages);
+    FailureOr<std::vector<v1::Entry>> entries =
+        needsEntries ? findEntries(host, tensors.getAlignment()) : std::vector<v1::Entry>();
+    hasTensors = isTensorProgram(host);
+    if (failed(entries) || (hasTensors && failed(tensors.makeFusions())) ||
+        failed(stages.run("map", host, addMappingPasses)) || (hasTensors && failed(tensors.schedule())))
       return failure();
-    if (!isCpu && (failed(stages.run("outline", host, addOutlinePasses)) ||
+    auto addOutline = [&](OpPassManager &passes) {
+      addOutlinePasses(passes);
+      if (hasTensors)
+        passes.addPass(createPassKnowledge());
+    };
+    if (!isCpu && (failed(stages.run("outline", host, addOutline)) ||
                    failed(stages.run("check", host, addCheckPasses)) || (needsEntries && failed(checkHost()))))
       return failure();
-    markWrittenArguments(host, *entries);
+    // A call that finds a tensor too large begins again, and needs its inputs as they were.
+    markArguments(host, *entries, /*reuses=*/options.jit() != v1::JIT_LARGE_TENSORS);
     result.mutable_entries()->Add(entries->begin(), entries->end());
     return success();
   }
 
   LogicalResult compileForCpu() {
-    if (wants(v1::ARTIFACT_KIND_MLIR))
-      *result.add_artifacts() = printForUpstream(*OwningOpRef(host.clone()));
+    if (wants(v1::ARTIFACT_KIND_MLIR) && failed(printForUpstream(*OwningOpRef(host.clone()), result)))
+      return failure();
     return compileHost(/*code=*/"");
   }
 
@@ -86,22 +130,42 @@ private:
     if (failed(kernels))
       return failure();
     StringAttr binaryName = separateDevice();
-    if (kernels->empty() && llvm::any_of(job.kinds(), [](int kind) { return kind < v1::ARTIFACT_KIND_LIBRARY; })) {
-      InFlightDiagnostic error = emitError(state.whole)
-                                 << "the module has no kernel to compile for " << target.getName();
-      error.attachNote() << "a kernel is a gpu.launch, or a function of a gpu.module that is marked 'kernel'";
-      return error;
-    }
-    if (!kernels->empty() && failed(compileKernels(std::move(*kernels))))
+    if (failed(kernels->empty() ? finishWithoutKernels() : compileKernels(std::move(*kernels))))
       return failure();
 
-    std::string code = result.artifacts().empty() ? "" : result.artifacts(0).data();
+    auto binary = std::ranges::find(result.artifacts(), v1::ARTIFACT_KIND_BINARY, &v1::Artifact::kind);
+    std::string code = binary == result.artifacts().end() ? "" : binary->data();
     if (wants(v1::ARTIFACT_KIND_MLIR)) {
       stages.start("attach");
-      Attribute object = getBackend().makeObject(host.getContext(), target, result, code);
-      *result.add_artifacts() = attachBinary(*OwningOpRef(host.clone()), binaryName, object, result);
+      OwningOpRef<ModuleOp> copy = host.clone();
+      if (binaryName && !code.empty())
+        attachBinary(*copy, binaryName, getBackend().makeObject(host.getContext(), target, result, code), result);
+      if (failed(printForUpstream(*copy, result)))
+        return failure();
     }
     return wants(v1::ARTIFACT_KIND_LIBRARY) ? compileHost(code) : success();
+  }
+
+  /// A tensor program may only pass its inputs on.
+  LogicalResult finishWithoutKernels() {
+    if (!wantsCode())
+      return success();
+    if (!hasTensors) {
+      InFlightDiagnostic error = emitError(state.whole)
+                                 << "the module has no kernel to compile for " << target.getName();
+      error.attachNote()
+          << "a kernel comes from ops on tensors, a parallel loop or a gpu.launch, or is a function of a "
+          << "gpu.module that is marked 'kernel'";
+      return error;
+    }
+    emitWarning(state.whole) << "the program needs no kernel, so its device code is empty";
+    for (auto [kind, extension] :
+         {std::pair(v1::ARTIFACT_KIND_BINARY, "bin"), {v1::ARTIFACT_KIND_ASM, "s"}, {v1::ARTIFACT_KIND_LLVM, "ll"}}) {
+      v1::Artifact &artifact = *result.add_artifacts();
+      artifact.set_kind(kind);
+      artifact.set_extension(extension);
+    }
+    return success();
   }
 
   /// Moves the kernels to a module of their own, so that passes over them leave the host code alone.
@@ -139,13 +203,15 @@ private:
 
   LogicalResult compileHost(StringRef code) {
     state.device = nullptr;
-    HostCompilation compilation{target, job, options, host, code, stages, result};
+    std::string request = options.jit() == v1::JIT_LARGE_TENSORS ? makeJitRequest(state.bytes, options) : "";
+    HostCompilation compilation{target, job, options, host, code, request, isCpu && hasTensors, stages, result};
     return generators.host.compile(compilation);
   }
 
   Backend &getBackend() { return *generators.backends.at(target.getFamily()); }
 
-  const internal::v1::CompileJob &job;
+  /// Its kinds are those that are still to be made.
+  internal::v1::CompileJob job;
   Target target;
   v1::Options options;
   std::optional<uint32_t> ptxVersion;
@@ -156,6 +222,7 @@ private:
   ModuleOp host;
   bool isCpu;
   bool needsEntries;
+  bool hasTensors = false;
 };
 
 } // namespace

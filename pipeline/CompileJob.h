@@ -15,6 +15,8 @@ struct CodeGenerators {
 
 /// How far a job has come: all that a report of a fatal error needs.
 struct JobState {
+  /// The module as it was submitted.
+  llvm::StringRef bytes;
   v1::Result &result;
   StageLog stages;
   /// Where to report what has no place of its own.

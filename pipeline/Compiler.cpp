@@ -41,7 +41,8 @@ public:
   Run(Tools &tools, StringRef bytes, Observer &observer)
       : tools(tools), bytes(bytes), observer(observer), result(*output.mutable_result()),
         diagnostics(tools.context, getSubmittedText(bytes), result),
-        state{.result = result,
+        state{.bytes = bytes,
+              .result = result,
               .stages = StageLog(result, [&observer](std::string_view name) { observer.stageStarted(name); }),
               .whole = UnknownLoc::get(&tools.context)} {}
 

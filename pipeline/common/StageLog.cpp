@@ -19,7 +19,24 @@ LogicalResult StageLog::run(std::string_view name, ModuleOp module, function_ref
   // The input is verified once and so is the lowered code. The tests verify after every pass, through kiln-opt.
   passes.enableVerifier(false);
   addPasses(passes);
-  return passes.run(module);
+  return failed(passes.run(module)) ? failure() : offer(module);
+}
+
+void StageLog::keepAfter(std::string name, bool stops) {
+  wanted = std::move(name);
+  stopsAtWanted = stops;
+}
+
+LogicalResult StageLog::offer(ModuleOp module) {
+  if (!StringRef(offered.emplace_back(getCurrent())).equals_insensitive(wanted))
+    return success();
+  wanted.clear();
+  v1::Artifact &artifact = *result.add_artifacts();
+  artifact.set_kind(v1::ARTIFACT_KIND_IR);
+  artifact.set_extension("ir.mlir");
+  llvm::raw_string_ostream stream(*artifact.mutable_data());
+  module.print(stream);
+  return failure(stopsAtWanted);
 }
 
 void StageLog::finish() {

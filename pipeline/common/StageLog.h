@@ -25,6 +25,15 @@ public:
   mlir::LogicalResult run(std::string_view name, mlir::ModuleOp module,
                           llvm::function_ref<void(mlir::OpPassManager &)> addPasses);
 
+  /// Has the module's text after the stage with this name added to the result, as the artifact IR. With `stops`, that
+  /// stage then fails without an error.
+  void keepAfter(std::string name, bool stops);
+  /// For a stage that is no list of passes, but leaves a module.
+  mlir::LogicalResult offer(mlir::ModuleOp module);
+  bool hasKept() const { return wanted.empty(); }
+  /// The stages so far that left a module.
+  const std::vector<std::string> &getOffered() const { return offered; }
+
   /// Ends the running stage.
   void finish();
 
@@ -34,6 +43,9 @@ public:
 private:
   v1::Result &result;
   std::function<void(std::string_view)> announce;
+  std::string wanted;
+  bool stopsAtWanted = false;
+  std::vector<std::string> offered;
   std::chrono::steady_clock::time_point started;
 };
 

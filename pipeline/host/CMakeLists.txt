@@ -7,8 +7,11 @@ kiln_mlir_library(kiln_host
   HostCompiler.cpp
   LinkHost.cpp
   LowerHost.cpp
+  LowerKilnOps.cpp
   LowerLaunches.cpp
   LowerMemory.cpp
+  LowerParallelCalls.cpp
+  OutlineParallelLoops.cpp
   PassFrame.cpp
   Pipelines.cpp
   PlaceMemory.cpp
@@ -16,4 +19,4 @@ kiln_mlir_library(kiln_host
   Tables.cpp
   PASSES Host
   PUBLIC kiln_backend kiln_proto_internal
-  PRIVATE kiln_host_support)
+  PRIVATE kiln_host_support kiln_ir kiln_math)

@@ -2,10 +2,12 @@
 
 #include "include/kiln/launcher.h"
 #include "pipeline/common/Text.h"
+#include "pipeline/ir/KilnOps.h"
 #include "pipeline/kernel/WrittenArguments.h"
 
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/IR/TypeUtilities.h>
 #include <mlir/Support/DebugStringHelper.h>
 
@@ -87,6 +89,8 @@ Type describeAll(TypeRange types, google::protobuf::RepeatedPtrField<v1::Signatu
   return nullptr;
 }
 
+bool isTensor(const v1::Signature &signature) { return StringRef(signature.type()).starts_with("tensor"); }
+
 std::string makeSymbol(StringRef name, llvm::StringSet<> &taken) {
   std::string wanted = ("kiln_entry_" + name).str();
   std::ranges::replace_if(wanted, [](char letter) { return !llvm::isAlnum(letter); }, '_');
@@ -98,7 +102,7 @@ std::string makeSymbol(StringRef name, llvm::StringSet<> &taken) {
 
 } // namespace
 
-FailureOr<std::vector<v1::Entry>> findEntries(ModuleOp module) {
+FailureOr<std::vector<v1::Entry>> findEntries(ModuleOp module, uint32_t tensorAlignment) {
   std::vector<v1::Entry> entries;
   llvm::StringSet<> symbols;
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -114,6 +118,9 @@ FailureOr<std::vector<v1::Entry>> findEntries(ModuleOp module) {
                            << "index, f16, bf16, f32, f64 and complex; a helper can be marked 'private'";
       continue;
     }
+    for (v1::Signature &argument : *entry.mutable_arguments())
+      if (isTensor(argument))
+        argument.set_alignment(std::max(argument.alignment(), tensorAlignment));
     entry.set_name(toUtf8(function.getName()));
     entry.set_symbol(makeSymbol(function.getName(), symbols));
     function->setAttr(kEntryAttribute, Builder(module).getI64IntegerAttr(static_cast<int64_t>(entries.size())));
@@ -127,13 +134,29 @@ FailureOr<std::vector<v1::Entry>> findEntries(ModuleOp module) {
   return error;
 }
 
-void markWrittenArguments(ModuleOp module, std::vector<v1::Entry> &entries) {
+void markArguments(ModuleOp module, std::vector<v1::Entry> &entries, bool reuses) {
   SymbolTableCollection symbols;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (std::optional<int64_t> index = getEntryIndex(function))
+  DenseSet<StringRef> called;
+  module.walk([&](func::CallOp call) { called.insert(call.getCallee()); });
+  for (auto function : module.getOps<func::FuncOp>()) {
+    std::optional<int64_t> index = getEntryIndex(function);
+    function.walk([&](memref::AllocOp allocation) {
+      auto arguments = allocation->getAttrOfType<DenseI64ArrayAttr>(kReuseAttribute);
+      if (!arguments || !reuses || !index || called.contains(function.getName()))
+        return void(allocation->removeAttr(kReuseAttribute));
+      for (int64_t number : arguments.asArrayRef())
+        entries[*index].mutable_arguments(static_cast<int>(number))->set_reusable(true);
+    });
+    if (index)
       for (auto [signature, argument] : llvm::zip(*entries[*index].mutable_arguments(), function.getArguments()))
         if (!signature.scalar())
-          signature.set_written(!StringRef(signature.type()).starts_with("tensor") && mayBeWritten(argument, symbols));
+          signature.set_written(!isTensor(signature) && mayBeWritten(argument, symbols));
+  }
+}
+
+v1::ElementType findElementType(Type element) {
+  std::optional<v1::Signature> signature = describe(element);
+  return signature ? signature->element_type() : v1::ELEMENT_TYPE_UNSPECIFIED;
 }
 
 std::optional<int64_t> getEntryIndex(Operation *function) {

@@ -84,8 +84,9 @@ private:
 
   LogicalResult lower() {
     const v1::Options &options = compilation.options;
-    if (failed(compilation.stages.run("rewrite-host", compilation.module,
-                                      [&](OpPassManager &passes) { addHostPasses(passes, options.fast_math()); })))
+    if (failed(compilation.stages.run("rewrite-host", compilation.module, [&](OpPassManager &passes) {
+          addHostPasses(passes, compilation.target, options.fast_math(), compilation.hasVectorMath);
+        })))
       return failure();
     compilation.stages.start("lower-host");
     std::vector<v1::Kernel> kernels(compilation.result.kernels().begin(), compilation.result.kernels().end());
@@ -108,7 +109,7 @@ private:
     settleSymbols(*module);
     addVariant(*module, compilation.target, compilation.result, compilation.code);
     if (!compilation.job.library_part() || wantsForCpu(v1::ARTIFACT_KIND_BINARY))
-      addContents(*module, compilation.result.entries(), {compilation.target.getName()});
+      addContents(*module, compilation.result.entries(), {compilation.target.getName()}, compilation.request);
     std::string faults;
     if (llvm::raw_string_ostream stream(faults); llvm::verifyModule(*module, &stream))
       return emitError(location) << "the host code is not valid LLVM IR: " << StringRef(faults).split('\n').first;
@@ -173,10 +174,20 @@ void mergeEntries(const internal::v1::BundleJob &job, v1::Result &result) {
       for (auto [into, argument] : llvm::zip(*merged.mutable_arguments(), entry.arguments())) {
         if (argument.written())
           into.set_written(true);
+        into.set_reusable(into.reusable() || argument.reusable());
         into.set_alignment(std::max(into.alignment(), argument.alignment()));
       }
     }
   }
+}
+
+FailureOr<Target> findCpu(HostCompilation &compilation) {
+  if (compilation.target.getFamily() == Family::Cpu)
+    return compilation.target;
+  absl::StatusOr<Target> cpu = Target::parse(compilation.options.host());
+  if (!cpu.ok())
+    return emitError(compilation.module.getLoc(), std::string(cpu.status().message()));
+  return *cpu;
 }
 
 std::string getArchitecture(StringRef object) {
@@ -195,13 +206,12 @@ HostCompiler::HostCompiler() {
 }
 
 LogicalResult HostCompiler::compile(HostCompilation &compilation) {
-  bool isCpu = compilation.target.getFamily() == Family::Cpu;
-  absl::StatusOr<Target> cpu = isCpu ? compilation.target : Target::parse(compilation.options.host());
-  if (!cpu.ok())
-    return emitError(compilation.module.getLoc(), std::string(cpu.status().message()));
+  FailureOr<Target> cpu = findCpu(compilation);
+  if (failed(cpu))
+    return failure();
   v1::Options options = compilation.options;
   // A launcher spends its time in the driver.
-  if (!isCpu)
+  if (compilation.target.getFamily() != Family::Cpu)
     options.set_opt_level(std::min(options.opt_level(), 1U));
   return HostUnit(compilation, context, *cpu, options).run();
 }
@@ -222,11 +232,26 @@ LogicalResult HostCompiler::join(const internal::v1::BundleJob &job, Location lo
   absl::StatusOr<Target> cpu = Target::parse(architecture);
   if (!cpu.ok())
     return emitError(location, architecture);
-  llvm::Triple triple((std::string(cpu->getChip().triple)));
-  CodeGenerator generator(context, *cpu, triple, "", v1::Options(), [&](StringRef) { return location; });
+  if (failed(link(*cpu, targets, objects, /*request=*/"", location, result)))
+    return failure();
+  *result.add_artifacts() = makeHeader(result.entries());
+  return success();
+}
+
+LogicalResult HostCompiler::makeStub(HostCompilation &compilation) {
+  compilation.stages.start("link-host");
+  Location location = compilation.module.getLoc();
+  FailureOr<Target> cpu = findCpu(compilation);
+  return failed(cpu) ? failure() : link(*cpu, {}, {}, compilation.request, location, compilation.result);
+}
+
+LogicalResult HostCompiler::link(const Target &cpu, ArrayRef<std::string> targets, std::vector<StringRef> objects,
+                                 StringRef request, Location location, v1::Result &result) {
+  llvm::Triple triple((std::string(cpu.getChip().triple)));
+  CodeGenerator generator(context, cpu, triple, "", v1::Options(), [&](StringRef) { return location; });
   llvm::Module module("kiln", context);
   generator.adopt(module);
-  addContents(module, result.entries(), targets);
+  addContents(module, result.entries(), targets, request);
   FailureOr<std::string> contents = generator.generate(module, llvm::CodeGenFileType::ObjectFile, /*last=*/true);
   if (failed(contents))
     return failure();
@@ -235,7 +260,6 @@ LogicalResult HostCompiler::join(const internal::v1::BundleJob &job, Location lo
   if (!library)
     return emitError(location) << "the linker says: " << toString(library.takeError());
   addArtifact(result, v1::ARTIFACT_KIND_LIBRARY, "so", std::move(*library));
-  *result.add_artifacts() = makeHeader(result.entries());
   return success();
 }
 

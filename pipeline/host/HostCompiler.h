@@ -17,6 +17,10 @@ struct HostCompilation {
   mlir::ModuleOp module;
   /// The device's binary, if there is one.
   llvm::StringRef code;
+  /// What the library has compiled at run time, as a serialized `CompileRequest`. Empty without `--jit`.
+  llvm::StringRef request;
+  /// The module has loops over vectors that Kiln made, whose math must be inlined.
+  bool hasVectorMath;
   StageLog &stages;
   /// It comes with the entries, kernels and requirements. The job's LIBRARY and HEADER are added, and for a CPU all
   /// its other artifacts too.
@@ -30,10 +34,17 @@ public:
 
   mlir::LogicalResult compile(HostCompilation &compilation);
 
+  /// Adds a LIBRARY that has the entries and the request, but no code of the module.
+  mlir::LogicalResult makeStub(HostCompilation &compilation);
+
   /// Joins the parts that `compile` made for several targets. `location` is for errors.
   mlir::LogicalResult join(const internal::v1::BundleJob &job, mlir::Location location, v1::Result &result);
 
 private:
+  /// Adds the LIBRARY that has `objects`, one for each of `targets`, with the tables that it exports.
+  mlir::LogicalResult link(const Target &cpu, llvm::ArrayRef<std::string> targets, std::vector<llvm::StringRef> objects,
+                           llvm::StringRef request, mlir::Location location, v1::Result &result);
+
   llvm::LLVMContext context;
 };
 

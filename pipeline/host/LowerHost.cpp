@@ -4,9 +4,9 @@
 #include "pipeline/common/ModuleTarget.h"
 #include "pipeline/host/Entries.h"
 #include "pipeline/host/support/Tables.h"
+#include "pipeline/ir/KilnOps.h"
 
 #include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
-#include <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 
@@ -14,26 +14,6 @@ using namespace mlir;
 
 namespace kiln {
 namespace {
-
-struct LowerAssert : ConvertOpToLLVMPattern<cf::AssertOp> {
-  LowerAssert(const LLVMTypeConverter &converter, SymbolTableCollection &symbols)
-      : ConvertOpToLLVMPattern(converter), symbols(symbols) {}
-
-  LogicalResult matchAndRewrite(cf::AssertOp op, OpAdaptor adaptor,
-                                ConversionPatternRewriter &rewriter) const override {
-    Block *before = op->getBlock();
-    Block *after = rewriter.splitBlock(before, op->getIterator());
-    Block *failing = rewriter.createBlock(after);
-    SupportCalls b(op.getLoc(), rewriter, *getTypeConverter(), symbols);
-    b.fail(KILN_CHECK_FAILED, "%s", b.string(op.getMsg()));
-    rewriter.setInsertionPointToEnd(before);
-    LLVM::CondBrOp::create(rewriter, op.getLoc(), adaptor.getArg(), after, failing);
-    rewriter.eraseOp(op);
-    return success();
-  }
-
-  SymbolTableCollection &symbols;
-};
 
 /// For the functions that LLVM has no intrinsic for. By now they are on scalars of at least 32 bits.
 template <typename Op>
@@ -47,10 +27,6 @@ struct CallLibm : SupportPattern<Op> {
     return b.callPlain(op->getName().stripDialect().str() + (type.isF32() ? "f" : ""), adaptor.getOperands(), type);
   }
 };
-
-Value convert(SupportCalls &b, Value value, Type type) {
-  return value.getType() == type ? value : UnrealizedConversionCastOp::create(b, type, value).getResult(0);
-}
 
 Value getArgument(SupportCalls &b, int64_t index, Type type, Type lowered) {
   if (!isa<BaseMemRefType>(type))
@@ -93,15 +69,16 @@ LogicalResult addBody(func::FuncOp function, const LLVMTypeConverter &converter,
   SupportCalls b(function.getLoc(), builder, converter, symbols);
   SmallVector<Value> arguments = {body.getArgument(0)};
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes().drop_front()))
-    arguments.push_back(convert(b, getArgument(b, index, type, converter.convertType(type)), type));
+    arguments.push_back(b.convert(getArgument(b, index, type, converter.convertType(type)), type));
   for (OpResult result : func::CallOp::create(b, function, arguments).getResults())
     giveResult(b, result.getResultNumber(), result.getType(),
-               convert(b, result, converter.convertType(result.getType())));
+               b.convert(result, converter.convertType(result.getType())));
   return success();
 }
 
 void configure(LLVMTypeConverter &converter) {
   converter.addConversion([](gpu::AsyncTokenType type) { return LLVM::LLVMPointerType::get(type.getContext()); });
+  converter.addConversion([](ir::ShapeType type) { return getLoweredShapeType(type.getContext()); });
   // To the host an address is a number, whichever memory it is in.
   converter.addTypeAttributeConversion(
       [](BaseMemRefType type, Attribute) { return IntegerAttr::get(IntegerType::get(type.getContext(), 64), 0); });
@@ -123,14 +100,16 @@ LogicalResult lowerHost(ModuleOp module, ArrayRef<v1::Kernel> kernels, StringRef
     if (getEntryIndex(function) && failed(addBody(function, converter, symbols)))
       return failure();
 
+  lowerParallelCalls(module, converter, symbols);
   RewritePatternSet patterns(context);
   populateSCFToControlFlowConversionPatterns(patterns);
   addCommonPatterns(converter, patterns);
   addMemoryPatterns(converter, symbols, module, patterns);
+  addKilnOpPatterns(converter, symbols, patterns);
   addLaunchPatterns(converter, symbols, kernels, patterns);
-  patterns.add<LowerAssert, CallLibm<math::AcoshOp>, CallLibm<math::AsinhOp>, CallLibm<math::AtanhOp>,
-               CallLibm<math::CbrtOp>, CallLibm<math::ErfOp>, CallLibm<math::ErfcOp>, CallLibm<math::ExpM1Op>,
-               CallLibm<math::Log1pOp>>(converter, symbols);
+  patterns.add<CallLibm<math::AcoshOp>, CallLibm<math::AsinhOp>, CallLibm<math::AtanhOp>, CallLibm<math::CbrtOp>,
+               CallLibm<math::ErfOp>, CallLibm<math::ErfcOp>, CallLibm<math::ExpM1Op>, CallLibm<math::Log1pOp>>(
+      converter, symbols);
   return convertToLlvm(module, std::move(patterns), /*vendorDialect=*/"llvm", findTarget(module)->getName());
 }
 

@@ -47,6 +47,15 @@ protected:
 void addMemoryPatterns(const mlir::LLVMTypeConverter &converter, mlir::SymbolTableCollection &symbols,
                        mlir::ModuleOp module, mlir::RewritePatternSet &patterns);
 
+/// For checks, asserts, shapes and the other ops of the dialect `kiln`.
+void addKilnOpPatterns(const mlir::LLVMTypeConverter &converter, mlir::SymbolTableCollection &symbols,
+                       mlir::RewritePatternSet &patterns);
+mlir::Type getLoweredShapeType(mlir::MLIRContext *context);
+
+/// Hands each call of a parallel loop's task to the support code, which spreads it over threads.
+void lowerParallelCalls(mlir::ModuleOp module, const mlir::LLVMTypeConverter &converter,
+                        mlir::SymbolTableCollection &symbols);
+
 void addLaunchPatterns(const mlir::LLVMTypeConverter &converter, mlir::SymbolTableCollection &symbols,
                        llvm::ArrayRef<v1::Kernel> kernels, mlir::RewritePatternSet &patterns);
 

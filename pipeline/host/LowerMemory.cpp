@@ -1,6 +1,7 @@
 #include "pipeline/host/LowerHost.h"
 #include "pipeline/host/Passes.h"
 #include "pipeline/host/support/Tables.h"
+#include "pipeline/ir/KilnOps.h"
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
@@ -34,9 +35,14 @@ struct LowerAllocation : SupportPattern<Op> {
     for (auto [dimension, size] : llvm::enumerate(type.getShape()))
       b.storeAt(ShapedType::isDynamic(size) ? *dynamic++ : b.i64(size), descriptor,
                 sizeof(Descriptor) + (dimension * sizeof(int64_t)));
+    uint64_t reusable = 0;
+    if (auto arguments = op->template getAttrOfType<DenseI64ArrayAttr>(kReuseAttribute))
+      for (int64_t number : arguments.asArrayRef())
+        reusable |= uint64_t{1} << number;
     b.call("kilnAllocate", {b.i64(onDevice), b.getElementBytes(type.getElementType()),
                             b.i64(std::max<int64_t>(getNumber(op, "alignment", kDefaultAlignment), 1)),
-                            b.i64(getNumber(op, kResultAttribute, -1)), b.i64(type.getRank()), descriptor});
+                            b.i64(getNumber(op, kResultAttribute, -1)), b.i64(static_cast<int64_t>(reusable)),
+                            b.i64(type.getRank()), descriptor});
     return LLVM::LoadOp::create(b, lowered, descriptor).getResult();
   }
 };
@@ -47,7 +53,8 @@ struct LowerRelease : SupportPattern<Op> {
 
   FailureOr<Value> lower(Op op, typename Op::Adaptor adaptor, SupportCalls &b) const override {
     Value descriptor = b.passBuffer(op.getMemref().getType(), adaptor.getMemref()).second;
-    b.call("kilnRelease", LLVM::LoadOp::create(b, b.getPointerType(), descriptor).getResult());
+    b.call(op->hasAttr(kTemporaryAttribute) ? "kilnRecycle" : "kilnRelease",
+           LLVM::LoadOp::create(b, b.getPointerType(), descriptor).getResult());
     return Value();
   }
 };

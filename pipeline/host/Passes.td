@@ -25,6 +25,17 @@ def PlaceMemory : Pass<"kiln-place-memory", "mlir::ModuleOp"> {
   }];
 }
 
+def OutlineParallelLoops : Pass<"kiln-outline-parallel-loops", "mlir::ModuleOp"> {
+  let summary = "Turn each scf.parallel with enough work into a function for a share of its turns, which threads can call";
+  let description = [{
+    ```mlir
+    scf.parallel (%i) = (0) to (%n) { A }
+    // becomes
+    func.call @f.loop(%c0, %n, ...) {kiln.parallel = 500}
+    ```
+  }];
+}
+
 def PassFrame : Pass<"kiln-pass-frame", "mlir::ModuleOp"> {
   let summary = "Give every function the frame of the running call, and every symbol a name that libc does not have";
   let description = [{

@@ -2,6 +2,7 @@
 #include "pipeline/common/ModuleTarget.h"
 #include "pipeline/host/Entries.h"
 #include "pipeline/host/Passes.h"
+#include "pipeline/ir/KilnOps.h"
 
 #include <llvm/ADT/EquivalenceClasses.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -61,7 +62,7 @@ private:
   void visit(Operation *op) {
     if (isa<func::FuncOp>(op) && getEntryIndex(op))
       return join(Value(), op->getRegion(0).getArguments());
-    if (isa<gpu::LaunchFuncOp>(op) || (isa<func::ReturnOp>(op) && getEntryIndex(op->getParentOp())))
+    if (isa<gpu::LaunchFuncOp, ir::PrintOp>(op) || (isa<func::ReturnOp>(op) && getEntryIndex(op->getParentOp())))
       return join(Value(), op->getOperands());
     if (isa<gpu::AllocOp>(op))
       return join(Value(), op->getResults());
@@ -103,7 +104,8 @@ bool touchesElements(Operation *op) {
     return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()).isExternal();
   bool passesOn = op->hasTrait<OpTrait::IsTerminator>() || isa<RegionBranchOpInterface>(op);
   return !passesOn && !isMemoryEffectFree(op) &&
-         !isa<gpu::LaunchFuncOp, gpu::DeallocOp, gpu::HostRegisterOp, gpu::HostUnregisterOp, memref::DeallocOp>(op);
+         !isa<gpu::LaunchFuncOp, ir::PrintOp, gpu::DeallocOp, gpu::HostRegisterOp, gpu::HostUnregisterOp,
+              memref::DeallocOp>(op);
 }
 
 /// The operands whose elements the op may read or write.
@@ -137,9 +139,15 @@ void markResults(func::FuncOp function, const DenseSet<StringRef> &called) {
     return;
   for (OpOperand &returned : function.front().getTerminator()->getOpOperands()) {
     Operation *source = returned.get().getDefiningOp();
-    while (isa_and_present<memref::CastOp, memref::ExpandShapeOp, memref::CollapseShapeOp>(source))
+    bool mayBeReordered = false;
+    while (isa_and_present<memref::CastOp, memref::ExpandShapeOp, memref::CollapseShapeOp, memref::ReinterpretCastOp,
+                           ir::WithShapeOp>(source)) {
+      mayBeReordered |= isa<memref::ReinterpretCastOp>(source);
       source = source->getOperand(0).getDefiningOp();
-    if (isa_and_present<memref::AllocOp, gpu::AllocOp>(source))
+    }
+    // The reshapes of a tensor keep its order.
+    if (isa_and_present<memref::AllocOp, gpu::AllocOp>(source) &&
+        (!mayBeReordered || source->hasAttr(kTemporaryAttribute)))
       source->setAttr(kResultAttribute, Builder(source).getI64IntegerAttr(returned.getOperandNumber()));
   }
 }

@@ -58,6 +58,10 @@ Value SupportCalls::string(StringRef text) {
   return LLVM::AddressOfOp::create(*this, global);
 }
 
+Value SupportCalls::convert(Value value, Type type) {
+  return value.getType() == type ? value : UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
+}
+
 Value SupportCalls::toPlainPointer(Value pointer) {
   return pointer.getType() == getPointerType() ? pointer
                                                : LLVM::AddrSpaceCastOp::create(*this, getPointerType(), pointer);

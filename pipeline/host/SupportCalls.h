@@ -25,6 +25,8 @@ public:
   Value i64(int64_t value);
   Value string(llvm::StringRef text);
   mlir::Type getPointerType() { return getType<mlir::LLVM::LLVMPointerType>(); }
+  /// Between a type and its lowered form, in either direction.
+  Value convert(Value value, mlir::Type type);
   /// A pointer of any address space, as the support code takes it.
   Value toPlainPointer(Value pointer);
   /// The bytes that an element of `type` takes in memory.

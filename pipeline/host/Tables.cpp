@@ -103,7 +103,8 @@ std::string computeId(const Module &module, ArrayRef<StringRef> others) {
 
 Constant *storeSignature(TableWriter &w, const v1::Signature &signature) {
   auto number = [&](int64_t value) { return w.u64(value); };
-  uint32_t flags = (signature.scalar() ? KILN_SCALAR : 0) | (signature.written() ? KILN_WRITTEN : 0);
+  uint32_t flags = (signature.scalar() ? KILN_SCALAR : 0) | (signature.written() ? KILN_WRITTEN : 0) |
+                   (signature.reusable() ? KILN_REUSABLE : 0);
   return w.store(TableWriter::join(
       {w.storeText(signature.type()), w.u32(signature.element_type()), w.u32(flags), w.u64(signature.alignment()),
        w.u64(signature.unranked() ? KILN_DYNAMIC : signature.sizes_size()), w.storeEach(signature.sizes(), number),
@@ -156,11 +157,16 @@ void addVariant(Module &module, const Target &target, const v1::Result &result, 
 }
 
 void addContents(Module &module, const google::protobuf::RepeatedPtrField<v1::Entry> &entries,
-                 ArrayRef<std::string> targets) {
+                 ArrayRef<std::string> targets, StringRef request) {
   TableWriter w(module);
+  Constant *source = w.null();
+  if (!request.empty())
+    source =
+        w.store(TableWriter::join({w.storeText(toHex(BLAKE3::hash(arrayRefFromStringRef(request)), /*LowerCase=*/true)),
+                                   w.storeText(request), w.u64(request.size())}));
   auto join = [&](Constant *storedEntries, Constant *variants) {
     return TableWriter::join(
-        {w.u32(KILN_ABI_VERSION), w.u32(entries.size()), storedEntries, w.u32(targets.size()), variants, w.null()});
+        {w.u32(KILN_ABI_VERSION), w.u32(entries.size()), storedEntries, w.u32(targets.size()), variants, source});
   };
   GlobalVariable *contents = w.store(join(w.null(), w.null()));
   auto signature = [&](const v1::Signature &described) { return storeSignature(w, described); };

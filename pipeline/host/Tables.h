@@ -13,8 +13,8 @@ namespace kiln {
 void addVariant(llvm::Module &module, const Target &target, const v1::Result &result, llvm::StringRef code);
 
 /// Adds all that a library exports: `kiln_library` and the entries. They use the variants of `targets`, from this
-/// module or from objects that it is linked with.
+/// module or from objects that it is linked with. `request` is that of the `kiln_source`, or empty.
 void addContents(llvm::Module &module, const google::protobuf::RepeatedPtrField<v1::Entry> &entries,
-                 llvm::ArrayRef<std::string> targets);
+                 llvm::ArrayRef<std::string> targets, llvm::StringRef request);
 
 } // namespace kiln

@@ -93,6 +93,8 @@ LogicalResult admitAttribute(Operation *op, NamedAttribute attribute) {
 LogicalResult admitOp(Operation *op) {
   if (!op->isRegistered())
     return emitUnknownOp(op->getLoc(), op->getName().getStringRef());
+  if (op->getName().getDialectNamespace() == "kiln")
+    return op->emitError() << "'" << op->getName() << "' is reserved for Kiln's own use";
   if (isa<LLVM::LinkerOptionsOp>(op))
     return op->emitError("a module may not pass options to the linker, since they can name files to link");
   if (isa<gpu::BinaryOp>(op))

@@ -4,5 +4,6 @@ kiln_mlir_library(kiln_input
   OwnTargets.cpp
   Reader.cpp
   SetTarget.cpp
+  TensorDialects.cpp
   PASSES Input
-  PUBLIC kiln_common)
+  PUBLIC kiln_ir)

@@ -1,5 +1,7 @@
 #include "pipeline/input/Dialects.h"
 
+#include "pipeline/input/TensorDialects.h"
+
 #include <mlir/Target/LLVM/NVVM/Target.h>
 #include <mlir/Target/LLVM/ROCDL/Target.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
@@ -32,6 +34,7 @@ DialectRegistry getDialects() {
   registry.insert<affine::AffineDialect, amdgpu::AMDGPUDialect, arith::ArithDialect, cf::ControlFlowDialect,
                   complex::ComplexDialect, DLTIDialect, func::FuncDialect, index::IndexDialect, math::MathDialect,
                   memref::MemRefDialect, nvgpu::NVGPUDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  addTensorDialects(registry);
   // Each of these registers its dialect too.
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);

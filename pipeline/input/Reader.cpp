@@ -116,7 +116,8 @@ InFlightDiagnostic emitUnknownOp(Location location, StringRef name) {
 
   std::vector<std::string> dialects;
   for (Dialect *loaded : context->getLoadedDialects())
-    dialects.push_back(loaded->getNamespace().str());
+    if (loaded->getNamespace() != "kiln")
+      dialects.push_back(loaded->getNamespace().str());
   // Another dialect's `add` is near many ops, so suggest one only if just the dialect is misspelt.
   std::string meant = findNearest(dialect, dialects).value_or("") + name.drop_front(dialect.size()).str();
   InFlightDiagnostic error = emitError(location)

@@ -49,6 +49,10 @@ LogicalResult describeArgument(FunctionOpInterface kernel, unsigned index, bool 
     add(isa<LLVM::LLVMPointerType>(value.getType()) && !byValue ? v1::ARGUMENT_ROLE_POINTER : v1::ARGUMENT_ROLE_SCALAR);
     return success();
   }
+  if (kernel.getArgAttr(index, kFlatAttribute)) {
+    add(v1::ARGUMENT_ROLE_POINTER);
+    return success();
+  }
   if (barePointers) {
     if (!LLVMTypeConverter::canConvertToBarePtr(memref))
       return kernel.emitError() << "argument " << index << " of '" << getUserName(kernel) << "' is a " << memref

@@ -92,6 +92,10 @@ struct Scalarize : RewritePattern {
   explicit Scalarize(MLIRContext *context) : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/3, context) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    // A CPU has these for whole vectors.
+    if (isa<math::SqrtOp, math::FloorOp, math::CeilOp, math::TruncOp, math::RoundEvenOp>(op) &&
+        getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth() >= 32)
+      return failure();
     auto type = needsScalars(op) ? dyn_cast<VectorType>(op->getResult(0).getType()) : nullptr;
     if (!type)
       return failure();

@@ -15,6 +15,12 @@ inline constexpr llvm::StringLiteral kHostFunctionAttribute = "kiln.host_functio
 /// On an outlined kernel's argument: which argument of the host function it is, or which line computes it.
 inline constexpr llvm::StringLiteral kHostIndexAttribute = "kiln.host_index";
 inline constexpr llvm::StringLiteral kHostLineAttribute = "kiln.host_line";
+/// On a launch that a schedule made: it takes the host's values as they are, and computes none of them again.
+inline constexpr llvm::StringLiteral kGeneratedAttribute = "kiln.generated";
+/// On a kernel's argument: it is a `memref<?xT>` of which only the address is passed. The value is its alignment.
+inline constexpr llvm::StringLiteral kFlatAttribute = "kiln.flat";
+/// On such an argument: it is `distinct`, as `kiln.flatten` has it.
+inline constexpr llvm::StringLiteral kDistinctAttribute = "kiln.distinct";
 
 /// The numbers that both vendors give these address spaces. Modules use them as well as the names.
 inline constexpr int64_t kWorkgroupSpace = 3;

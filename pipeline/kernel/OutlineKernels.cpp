@@ -5,6 +5,7 @@
 #include <llvm/ADT/StringSet.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/IR/IRMapping.h>
+#include <mlir/IR/Matchers.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
@@ -86,7 +87,8 @@ private:
     auto builder = OpBuilder::atBlockBegin(&body.front());
     IRMapping copies;
     for (Value value : used)
-      replaceAllUsesInRegionWith(value, repeat(builder, value, copies), body);
+      if (!launch->hasAttr(kGeneratedAttribute) || matchPattern(value, m_Constant()))
+        replaceAllUsesInRegionWith(value, repeat(builder, value, copies), body);
 
     used.clear();
     getUsedValuesDefinedAbove(body, used);

@@ -5,8 +5,11 @@
 #include "pipeline/input/Dialects.h"
 #include "pipeline/input/Passes.h"
 #include "pipeline/kernel/Passes.h"
+#include "pipeline/legalize/Passes.h"
 #include "pipeline/mapping/Passes.h"
 #include "pipeline/math/Passes.h"
+#include "pipeline/schedule/Passes.h"
+#include "pipeline/tensor/Passes.h"
 
 #include <mlir/IR/BuiltinDialect.h>
 #include <mlir/Pass/PassManager.h>
@@ -18,12 +21,23 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   kiln::registerInputPasses();
+  kiln::registerLegalizePasses();
+  kiln::registerTensorPasses();
+  kiln::registerSchedulePasses();
   kiln::registerMappingPasses();
   kiln::registerKernelPasses();
   kiln::registerHostPasses();
   kiln::registerBackendPasses();
   kiln::registerMathPasses();
   kiln::registerVulkanPasses();
+  mlir::PassPipelineRegistration<>("kiln-legalize", "The stage 'legalize'", [](mlir::OpPassManager &passes) {
+    kiln::addLegalizePasses(passes, kiln::SpecializeRanksOptions().maxRank);
+  });
+  mlir::PassPipelineRegistration<>("kiln-shapes", "The stage 'shapes'", kiln::addShapePasses);
+  mlir::PassPipelineRegistration<>("kiln-fusion", "The stage 'fuse'", kiln::addFusionPasses);
+  mlir::PassPipelineRegistration<>("kiln-buffers", "The stage 'bufferize'", [](mlir::OpPassManager &passes) {
+    kiln::addBufferPasses(passes, /*printBuffers=*/false);
+  });
   mlir::PassPipelineRegistration<>("kiln-map", "The stage 'map'", kiln::addMappingPasses);
   mlir::PassPipelineRegistration<>("kiln-outline", "The stage 'outline'", kiln::addOutlinePasses);
   mlir::PassPipelineRegistration<>("kiln-check", "The stage 'check'", kiln::addCheckPasses);

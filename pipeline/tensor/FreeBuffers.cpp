@@ -21,13 +21,16 @@ bool isBuffer(Value value) { return isa<BaseMemRefType>(value.getType()); }
 
 /// What `buffer` is a view of.
 Value getBase(Value buffer) {
-  while (isa_and_present<ViewLikeOpInterface, memref::ExtractStridedMetadataOp, memref::TransposeOp>(buffer.getDefiningOp()))
+  while (isa_and_present<ViewLikeOpInterface, memref::ExtractStridedMetadataOp, memref::TransposeOp>(
+      buffer.getDefiningOp()))
     buffer = buffer.getDefiningOp()->getOperand(0);
   return buffer;
 }
 
 /// True for a buffer that is certainly none of those that were there before it.
-bool isNew(Value base) { return isa_and_present<memref::AllocOp, memref::AllocaOp, gpu::AllocOp>(base.getDefiningOp()); }
+bool isNew(Value base) {
+  return isa_and_present<memref::AllocOp, memref::AllocaOp, gpu::AllocOp>(base.getDefiningOp());
+}
 
 /// Frees a buffer behind its last use, unless at run time it is the same as one that is still needed. That needs no
 /// record of who owns what, since a launcher ignores the release of memory that it has not allocated.
@@ -83,7 +86,8 @@ private:
   bool mayFree(Value base) const {
     if (Operation *op = base.getDefiningOp(); op && op->hasAttr(kTemporaryAttribute))
       return true;
-    return freesPassed && !isa<func::FuncOp>(isa<BlockArgument>(base) ? base.getParentBlock()->getParentOp() : base.getDefiningOp());
+    return freesPassed &&
+           !isa<func::FuncOp>(isa<BlockArgument>(base) ? base.getParentBlock()->getParentOp() : base.getDefiningOp());
   }
 
   static void free(CodeBuilder &b, Value base, ArrayRef<Value> needed) {
@@ -99,7 +103,7 @@ private:
       Value differs = b.compare(arith::CmpIPredicate::ne, getAddress(base), getAddress(other));
       isLast = isLast ? b.bitAnd(isLast, differs) : differs;
     }
-    auto release = [&] { memref::DeallocOp::create(b, base); };
+    auto release = [&] { memref::DeallocOp::create(b, base)->setAttr(kTemporaryAttribute, b.getUnitAttr()); };
     isLast ? b.ifThen(isLast, release) : release();
   }
 

@@ -46,7 +46,8 @@ void reuse(ir::FusionOp fusion) {
       continue;
     auto argument = dyn_cast<BlockArgument>(source);
     if (argument && isa<func::FuncOp>(argument.getOwner()->getParentOp())) {
-      if (argument.getOwner()->isEntryBlock())
+      // The launcher has a word for these, with a bit for each.
+      if (argument.getOwner()->isEntryBlock() && argument.getArgNumber() < 64)
         arguments.push_back(argument.getArgNumber());
     } else if ((argument || source.getDefiningOp<ir::FusionOp>()) &&
                getElementTypeOrSelf(input) == fresh.getType().getElementType()) {

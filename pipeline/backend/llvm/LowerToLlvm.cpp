@@ -80,6 +80,32 @@ struct LowerGenericAtomic : ConvertOpToLLVMPattern<memref::GenericAtomicRMWOp> {
   }
 };
 
+/// Makes each flat argument a pointer that says what is known of it.
+void passPointers(FunctionOpInterface kernel, const LLVMTypeConverter &converter) {
+  SmallVector<Type> types(kernel.getArgumentTypes());
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  for (auto [number, type] : llvm::enumerate(types)) {
+    auto alignment = cast_if_present<IntegerAttr>(kernel.removeArgAttr(number, kFlatAttribute));
+    auto lowered = dyn_cast_if_present<LLVM::LLVMStructType>(alignment ? converter.convertType(type) : nullptr);
+    if (!lowered)
+      continue;
+    BlockArgument argument = kernel.getArgument(number);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
+    argument.setType(lowered.getBody()[0]);
+    auto descriptor = MemRefDescriptor::poison(b, b.getLoc(), lowered);
+    descriptor.setAlignedPtr(b, b.getLoc(), argument);
+    Value memref = UnrealizedConversionCastOp::create(b, type, Value(descriptor)).getResult(0);
+    for (OpOperand *use : uses)
+      use->set(memref);
+    type = argument.getType();
+    kernel.setArgAttr(number, LLVM::LLVMDialect::getAlignAttrName(), alignment);
+    if (kernel.removeArgAttr(number, kDistinctAttribute))
+      kernel.setArgAttr(number, LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
+  }
+  if (!llvm::equal(types, kernel.getArgumentTypes()))
+    kernel.setFunctionTypeAttr(TypeAttr::get(kernel.cloneTypeWith(types, kernel.getResultTypes())));
+}
+
 LogicalResult checkNothingIsLeft(Operation *module, StringRef vendorDialect, StringRef targetName) {
   // A cast stands beside every op that is left, and means something only if it is all that is.
   Operation *left = nullptr;
@@ -118,7 +144,8 @@ void addCommonPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns
   populateMathToLLVMConversionPatterns(converter, patterns, /*approximateLog1p=*/false, /*benefit=*/0);
 }
 
-LogicalResult convertToLlvm(Operation *module, RewritePatternSet &&patterns, StringRef vendorDialect, StringRef targetName) {
+LogicalResult convertToLlvm(Operation *module, RewritePatternSet &&patterns, StringRef vendorDialect,
+                            StringRef targetName) {
   ConversionTarget legal(*module->getContext());
   legal.addLegalDialect<LLVM::LLVMDialect>();
   legal.addLegalDialect(vendorDialect);
@@ -155,6 +182,8 @@ LogicalResult LlvmLowering::convert(gpu::GPUModuleOp module) const {
   LLVMTypeConverter kernelConverter(context, options);
   configure(converter);
   configure(kernelConverter);
+  for (FunctionOpInterface kernel : getKernels(module))
+    passPointers(kernel, converter);
   if (barePointers)
     for (FunctionOpInterface kernel : getKernels(module))
       if (isa<func::FuncOp>(kernel))

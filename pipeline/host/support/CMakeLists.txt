@@ -1,6 +1,6 @@
 # The support code and the stand-ins for libc and libm, built for each host and embedded in the compiler.
 
-set(sources Builtins.c Call.c Copy.c Launch.c Memory.c Print.c Values.c)
+set(sources Builtins.c Call.c Copy.c Launch.c Memory.c Parallel.c Print.c PrintBuffer.c Shapes.c Values.c)
 set(headers Frame.h Libc.h Tables.h Values.h "${PROJECT_SOURCE_DIR}/include/kiln/launcher.h")
 set(clang "${KILN_LLVM_ROOT}/bin/clang" -std=c23 -O2 -fPIC -ffreestanding -nostdlib -nostdlibinc -fno-ident -fuse-ld=lld
           -Wall -Wextra -Werror "-I${PROJECT_SOURCE_DIR}" -Wl,--build-id=none)
@@ -9,6 +9,10 @@ set(embedded "${PROJECT_SOURCE_DIR}/include/kiln/launcher.h")
 foreach(host x86_64 aarch64)
   set(stem "${CMAKE_CURRENT_BINARY_DIR}/${host}")
   set(for_host ${clang} --target=${host}-linux-gnu)
+  if(host STREQUAL aarch64)
+    # They would be calls to libgcc.
+    list(APPEND for_host -mno-outline-atomics)
+  endif()
   add_custom_command(
     OUTPUT "${stem}-support.o" "${stem}-libc.so" "${stem}-libm.so"
     COMMAND ${for_host} -r -fvisibility=hidden -ffunction-sections ${sources} -o "${stem}-support.o"

@@ -45,9 +45,31 @@ static const Variant *chooseVariant(Frame *frame, const kiln_contents *library) 
       bestRating = rating;
     }
   }
-  if (!best)
+  if (!best && library->binary_count > 0)
     kilnFail(frame, KILN_UNSUPPORTED, "the library has no code for this device%s", reasons);
   return (const Variant *)best;
+}
+
+/// The entry that takes this one's place in the library that the context has compiled.
+static kiln_function *fetchEntry(Frame *frame, const kiln_contents *library, uint32_t index) {
+  kiln_context *context = frame->context;
+  if (!context->compile)
+    kilnFail(frame, KILN_UNSUPPORTED,
+             "the library was built with --jit and needs more code, but the context has no 'compile'");
+  const kiln_contents *compiled = nullptr;
+  const char *error = context->compile(context, library->source, &compiled);
+  if (!error && (!compiled || compiled->source || compiled->entry_count != library->entry_count))
+    error = "the context gave another library";
+  if (error)
+    kilnFail(frame, KILN_UNSUPPORTED, "cannot have the module compiled: %s", error);
+  return compiled->entries[index]->call;
+}
+
+/// Null if the frame then has the reason.
+[[gnu::noinline]] static kiln_function *tryToFetchEntry(Frame *frame, const kiln_contents *library, uint32_t index) {
+  if (saveJump(&frame->failure))
+    return nullptr;
+  return fetchEntry(frame, library, index);
 }
 
 /// A function of its own, so that no variable of `kilnCall` is live across the jump.
@@ -56,6 +78,8 @@ static const Variant *chooseVariant(Frame *frame, const kiln_contents *library) 
     return;
   checkContext(frame);
   frame->variant = chooseVariant(frame, library);
+  if (!frame->variant)
+    return;
   kilnCheckValues(frame);
   frame->results = calloc(frame->entry->result_count + 1, sizeof(kiln_value));
   if (!frame->results)
@@ -69,12 +93,19 @@ int32_t kilnCall(kiln_context *context, const kiln_value *arguments, kiln_value 
     return KILN_INVALID_ARGUMENT;
   Frame frame = {.context = context, .entry = library->entries[index], .arguments = arguments, .offered = results};
   run(&frame, library, index);
-  for (uint32_t result = 0; frame.status == KILN_OK && result < frame.entry->result_count; ++result) {
+  bool lacksCode = frame.status == NeedsWideIndices || (frame.status == KILN_OK && !frame.variant);
+  for (uint32_t result = 0; !lacksCode && frame.status == KILN_OK && result < frame.entry->result_count; ++result) {
     results[result] = frame.results[result];
     kilnGiveAway(&frame, results[result].data);
   }
   kilnReleaseAll(&frame);
   free(frame.results);
+  // Such a library has written nothing that the caller passed in, so the call can begin again.
+  kiln_function *fetched = lacksCode && library->source ? tryToFetchEntry(&frame, library, index) : nullptr;
+  if (fetched)
+    return fetched(context, arguments, results);
+  if (frame.status == NeedsWideIndices)
+    frame.status = KILN_CHECK_FAILED;
   if (frame.status != KILN_OK && context->report)
     context->report(context, frame.status, frame.message);
   return frame.status;

@@ -9,7 +9,10 @@
 
 typedef struct Allocation {
   void *address;
+  int64_t bytes;
   bool onDevice;
+  /// Nothing uses it any more, and it waits for a temporary of the same size.
+  bool isSpare;
 } Allocation;
 
 struct Frame {
@@ -24,8 +27,12 @@ struct Frame {
   Allocation *allocations;
   size_t allocationCount;
   size_t allocationCapacity;
+  size_t spareCount;
   /// The word on the device through which asserts report, once a kernel has needed it.
   void *statusWord;
+
+  /// It runs some turns of a parallel loop.
+  bool isTask;
 
   int32_t status;
   char message[1024];
@@ -44,6 +51,8 @@ int64_t kilnCountBytes(Frame *frame, int64_t elementBytes, int64_t rank, const i
 void *kilnAllocateBytes(Frame *frame, bool onDevice, int64_t bytes);
 /// Does nothing with an address that the frame does not hold.
 void kilnRelease(Frame *frame, void *address);
+/// Like `kilnRelease`, but the next allocation gets the memory if it has the same size.
+void kilnRecycle(Frame *frame, void *address);
 /// Stops holding the address, and says whether it did hold it.
 bool kilnGiveAway(Frame *frame, void *address);
 bool kilnHolds(const Frame *frame, const void *address);

@@ -1,5 +1,5 @@
 /// Allocations, all of which the frame keeps a list of.
-#include "pipeline/host/support/Frame.h"
+#include "pipeline/host/support/Values.h"
 
 /// What the context promises, and what the host's own memory gets too.
 enum { Alignment = 64 };
@@ -19,9 +19,28 @@ int64_t kilnCountBytes(Frame *frame, int64_t elementBytes, int64_t rank, const i
   return bytes;
 }
 
+/// If none has the size, all are released, so that they never add to the most memory that a call takes.
+static void *takeSpare(Frame *frame, bool onDevice, int64_t bytes) {
+  for (size_t index = frame->allocationCount; frame->spareCount > 0 && index-- > 0;) {
+    Allocation *each = &frame->allocations[index];
+    if (each->isSpare && each->onDevice == onDevice && each->bytes == bytes) {
+      each->isSpare = false;
+      --frame->spareCount;
+      return each->address;
+    }
+  }
+  for (size_t index = frame->allocationCount; onDevice && frame->spareCount > 0 && index-- > 0;)
+    if (frame->allocations[index].isSpare)
+      kilnRelease(frame, frame->allocations[index].address);
+  return nullptr;
+}
+
 void *kilnAllocateBytes(Frame *frame, bool onDevice, int64_t bytes) {
   if (bytes == 0)
     return nullptr;
+  void *spare = takeSpare(frame, onDevice, bytes);
+  if (spare)
+    return spare;
   if (frame->allocationCount == frame->allocationCapacity) {
     size_t capacity = (2 * frame->allocationCapacity) + 16;
     Allocation *grown = realloc(frame->allocations, capacity * sizeof(Allocation));
@@ -34,7 +53,7 @@ void *kilnAllocateBytes(Frame *frame, bool onDevice, int64_t bytes) {
   const char *error = onDevice ? frame->context->allocate(frame->context, bytes, &address) : nullptr;
   if (error || !address)
     kilnFail(frame, KILN_OUT_OF_MEMORY, "cannot allocate %ld bytes: %s", bytes, error ? error : "out of memory");
-  frame->allocations[frame->allocationCount++] = (Allocation){address, onDevice};
+  frame->allocations[frame->allocationCount++] = (Allocation){.address = address, .bytes = bytes, .onDevice = onDevice};
   return address;
 }
 
@@ -50,9 +69,19 @@ bool kilnHolds(const Frame *frame, const void *address) { return find(frame, add
 
 bool kilnGiveAway(Frame *frame, void *address) {
   Allocation *found = find(frame, address);
-  if (found)
-    *found = frame->allocations[--frame->allocationCount];
-  return found;
+  if (!found)
+    return false;
+  frame->spareCount -= found->isSpare;
+  *found = frame->allocations[--frame->allocationCount];
+  return true;
+}
+
+void kilnRecycle(Frame *frame, void *address) {
+  Allocation *found = find(frame, address);
+  if (found && !found->isSpare) {
+    found->isSpare = true;
+    ++frame->spareCount;
+  }
 }
 
 void kilnRelease(Frame *frame, void *address) {
@@ -73,16 +102,23 @@ void kilnReleaseAll(Frame *frame) {
   free(frame->allocations);
 }
 
+static bool canServe(Frame *frame, const kiln_value *value, int64_t bytes, int64_t alignment) {
+  return value && value->data && (uintptr_t)value->data % alignment == 0 &&
+         kilnCountBytes(frame, kilnGetTypeBytes(value->type), value->rank, value->sizes) == bytes;
+}
+
 /// Completes a descriptor whose sizes are set. If `result` is not negative, the buffer will be returned as that result,
-/// so the one that the caller offers for it may serve.
-void kilnAllocate(Frame *frame, int64_t onDevice, int64_t elementBytes, int64_t alignment, int64_t result, int64_t rank,
-                  Descriptor *buffer) {
+/// so the one that the caller has for it may serve. So may each argument whose bit is set in `reusable`, if it is
+/// offered.
+void kilnAllocate(Frame *frame, int64_t onDevice, int64_t elementBytes, int64_t alignment, int64_t result,
+                  uint64_t reusable, int64_t rank, Descriptor *buffer) {
   int64_t *sizes = getSizes(buffer);
   int64_t bytes = kilnCountBytes(frame, elementBytes, rank, sizes);
   setRowMajor(rank, sizes, sizes + rank);
   const kiln_value *offered = result < 0 ? nullptr : &frame->offered[result];
-  if (offered && offered->data && (uintptr_t)offered->data % alignment == 0 &&
-      kilnCountBytes(frame, elementBytes, offered->rank, offered->sizes) == bytes) {
+  for (; reusable && !canServe(frame, offered, bytes, alignment); reusable &= reusable - 1)
+    offered = kilnFindOffered(frame, __builtin_ctzl(reusable));
+  if (canServe(frame, offered, bytes, alignment)) {
     *buffer = (Descriptor){offered->data, offered->data, 0};
     return;
   }

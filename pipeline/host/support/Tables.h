@@ -16,6 +16,15 @@ typedef struct Descriptor {
   int64_t offset;
 } Descriptor;
 
+/// A `!kiln.shape`.
+typedef struct Shape {
+  int64_t rank;
+  int64_t sizes[KILN_MAX_RANK];
+} Shape;
+
+/// A status beside the public ones: a tensor is too large for 32-bit indices. No caller sees it.
+enum { NeedsWideIndices = -1 };
+
 /// What the launcher does about one parameter, whose value is in a slot of a multiple of 8 bytes.
 enum ParameterUse { PassAsItIs, CheckFits32Bits, FillWithStatus };
 

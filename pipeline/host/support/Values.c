@@ -8,7 +8,9 @@ static const struct {
               {"ui8", 1},     {"ui16", 2}, {"ui32", 4},         {"ui64", 8},         {"f16", 2}, {"bf16", 2},
               {"f32", 4},     {"f64", 8},  {"complex<f32>", 8}, {"complex<f64>", 16}};
 
-static const char *getTypeName(uint32_t type) { return kTypes[type <= KILN_COMPLEX_F64 ? type : 0].name; }
+const char *kilnGetTypeName(uint32_t type) { return kTypes[type <= KILN_COMPLEX_F64 ? type : 0].name; }
+
+int64_t kilnGetTypeBytes(uint32_t type) { return kTypes[type].bytes; }
 
 ShapeText kilnFormatShape(int64_t rank, const int64_t *sizes) {
   ShapeText shape = {"["};
@@ -72,7 +74,7 @@ static void check(Frame *frame, const char *noun, uint32_t index, const kiln_sig
   char text[sizeof(ShapeText) + 64];
   const char *fault = nullptr;
   if (value->type != wanted->type)
-    fault = (snprintf(text, sizeof(text), "its type is %s", getTypeName(value->type)), text);
+    fault = (snprintf(text, sizeof(text), "its type is %s", kilnGetTypeName(value->type)), text);
   else if (!(wanted->flags & KILN_SCALAR))
     fault = findFault(wanted, value, text, sizeof(text));
   else if (value->rank != 0)
@@ -80,6 +82,63 @@ static void check(Frame *frame, const char *noun, uint32_t index, const kiln_sig
   if (fault)
     kilnFail(frame, KILN_INVALID_ARGUMENT, "%s %u of '%.200s' must be %.200s, but %s", noun, index, frame->entry->name,
              wanted->text, fault);
+}
+
+/// The addresses from the lowest of a buffer's elements to behind the highest. Empty for a scalar.
+typedef struct Span {
+  uintptr_t begin;
+  uintptr_t end;
+} Span;
+
+static Span getSpan(const kiln_signature *signature, const kiln_value *value) {
+  if ((signature->flags & KILN_SCALAR) || !value->data)
+    return (Span){};
+  FullDescriptor layout;
+  describe(value, &layout.head);
+  uintptr_t bytes = kTypes[value->type].bytes;
+  Span span = {(uintptr_t)value->data + (layout.head.offset * bytes), 0};
+  span.end = span.begin + bytes;
+  for (int64_t dimension = 0; dimension < value->rank; ++dimension) {
+    int64_t stride = layout.dimensions[value->rank + dimension];
+    if (value->sizes[dimension] == 0)
+      return (Span){};
+    *(stride < 0 ? &span.begin : &span.end) += bytes * (value->sizes[dimension] - 1) * stride;
+  }
+  return span;
+}
+
+/// The first of `count` values that overlaps `span`, other than `own`; or `count`.
+static uint32_t findOverlap(Span span, const kiln_signature *const *signatures, const kiln_value *values,
+                            uint32_t count, const kiln_value *own) {
+  for (uint32_t index = 0; index < count; ++index) {
+    Span other = getSpan(signatures[index], &values[index]);
+    if (&values[index] != own && span.begin < other.end && other.begin < span.end)
+      return index;
+  }
+  return count;
+}
+
+const kiln_value *kilnFindOffered(const Frame *frame, uint32_t number) {
+  const kiln_entry *entry = frame->entry;
+  const kiln_value *value = &frame->arguments[number];
+  if (!(entry->arguments[number]->flags & KILN_REUSABLE) || !(value->flags & KILN_OFFERED) || !value->data)
+    return nullptr;
+  Span span = getSpan(entry->arguments[number], value);
+  return findOverlap(span, entry->arguments, frame->arguments, entry->argument_count, value) == entry->argument_count
+             ? value
+             : nullptr;
+}
+
+/// Kernels count on a result's buffer being its own.
+static void checkIsApart(Frame *frame, uint32_t index) {
+  const kiln_entry *entry = frame->entry;
+  Span span = getSpan(entry->results[index], &frame->offered[index]);
+  uint32_t argument = findOverlap(span, entry->arguments, frame->arguments, entry->argument_count, nullptr);
+  uint32_t result = findOverlap(span, entry->results, frame->offered, index, nullptr);
+  bool hitsArgument = argument < entry->argument_count;
+  if (hitsArgument || result < index)
+    kilnFail(frame, KILN_INVALID_ARGUMENT, "the buffer for result %u of '%.200s' overlaps %s %u", index, entry->name,
+             hitsArgument ? "argument" : "result", hitsArgument ? argument : result);
 }
 
 void kilnCheckValues(Frame *frame) {
@@ -92,9 +151,12 @@ void kilnCheckValues(Frame *frame) {
     check(frame, "argument", index, entry->arguments[index], value);
     kilnCountBytes(frame, kTypes[value->type].bytes, value->rank, value->sizes);
   }
-  for (uint32_t index = 0; index < entry->result_count; ++index)
-    if (frame->offered[index].data && !(entry->results[index]->flags & KILN_SCALAR))
+  for (uint32_t index = 0; index < entry->result_count; ++index) {
+    if (frame->offered[index].data && !(entry->results[index]->flags & KILN_SCALAR)) {
       check(frame, "result", index, entry->results[index], &frame->offered[index]);
+      checkIsApart(frame, index);
+    }
+  }
 }
 
 /// Fills the descriptor of a buffer, and returns its rank.
@@ -122,7 +184,14 @@ static bool isReturned(const Frame *frame, int64_t before, const void *address) 
   return false;
 }
 
-/// Hands over the buffer itself if the call allocated it, and otherwise a copy.
+static bool mayGiveAway(const Frame *frame, const void *address) {
+  for (uint32_t index = 0; index < frame->entry->argument_count; ++index)
+    if (frame->arguments[index].data == address && kilnFindOffered(frame, index))
+      return true;
+  return kilnHolds(frame, address);
+}
+
+/// Hands over the buffer itself if the call allocated it or was offered it, and otherwise a copy.
 void kilnReturnBuffer(Frame *frame, int64_t index, int64_t rank, Descriptor *buffer) {
   if (rank > KILN_MAX_RANK)
     kilnFail(frame, KILN_CHECK_FAILED, "result %ld has the rank %ld, and the limit is %d", index, rank, KILN_MAX_RANK);
@@ -142,7 +211,7 @@ void kilnReturnBuffer(Frame *frame, int64_t index, int64_t rank, Descriptor *buf
                frame->entry->name, kilnFormatShape(rank, sizes).text,
                kilnFormatShape(offered->rank, offered->sizes).text);
     result->data = offered->data;
-  } else if (bytes > 0 && isWhole && kilnHolds(frame, buffer->data) && !isReturned(frame, index, buffer->data)) {
+  } else if (bytes > 0 && isWhole && mayGiveAway(frame, buffer->data) && !isReturned(frame, index, buffer->data)) {
     result->data = buffer->data;
   } else {
     result->data = kilnAllocateBytes(frame, /*onDevice=*/true, bytes);

@@ -1,0 +1,14 @@
+kiln_mlir_library(kiln_legalize
+  AnyRank.cpp
+  CheckTensorTypes.cpp
+  DropSignedness.cpp
+  Elementwise.cpp
+  InlineCalls.cpp
+  LowerShapeOps.cpp
+  LowerTosa.cpp
+  MakeGeneric.cpp
+  MoveElements.cpp
+  Pipelines.cpp
+  SpecializeRanks.cpp
+  PASSES Legalize
+  PUBLIC kiln_tensor)

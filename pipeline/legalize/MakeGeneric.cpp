@@ -1,0 +1,195 @@
+#include "pipeline/ir/KilnOps.h"
+#include "pipeline/legalize/AnyRank.h"
+#include "pipeline/legalize/Elementwise.h"
+#include "pipeline/legalize/MoveElements.h"
+#include "pipeline/legalize/Passes.h"
+#include "pipeline/tensor/Segments.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Affine/IR/AffineOps.h>
+#include <mlir/Dialect/Affine/Utils.h>
+#include <mlir/Dialect/Arith/Utils/Utils.h>
+#include <mlir/Dialect/Complex/IR/Complex.h>
+#include <mlir/Dialect/Linalg/Transforms/Transforms.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_MAKEGENERIC
+#include "pipeline/legalize/Passes.h.inc"
+
+namespace {
+
+using Values = TensorBuilder::Values;
+
+bool isOnHost(Operation *op) {
+  return !op->getParentOp() || (hasHostRegions(op->getParentOp()) && isOnHost(op->getParentOp()));
+}
+
+Values lowerElementwise(TensorBuilder &b, Operation *op) {
+  auto types = llvm::map_to_vector(op->getResultTypes(), [](Type type) { return getElementTypeOrSelf(type); });
+  return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
+    return b.map(cast<RankedTensorType>(result.getType()), op->getOperands(), [&](ValueRange elements) {
+      return b.OpBuilder::create(b.getLoc(), op->getName().getIdentifier(), elements, types, op->getAttrs())
+          ->getResult(result.getResultNumber());
+    });
+  });
+}
+
+/// So that it takes no memory, and no load.
+Value lowerSplat(TensorBuilder &b, arith::ConstantOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+  if (!type || !splat)
+    return nullptr;
+  return b.generate(type, {}, [&](ValueRange) -> Value {
+    auto element = splat.getSplatValue<Attribute>();
+    if (auto parts = dyn_cast<ArrayAttr>(element))
+      return complex::ConstantOp::create(b, type.getElementType(), parts);
+    return arith::ConstantOp::create(b, cast<TypedAttr>(element));
+  });
+}
+
+Value toRanked(TensorBuilder &b, Value source) {
+  return isa<RankedTensorType>(source.getType()) ? source
+                                                 : flatten(b, source, countElements(b, buildShapeOf(b, source)));
+}
+
+Value lowerCast(TensorBuilder &b, tensor::CastOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  Value source = op.getSource();
+  if (!type)
+    return nullptr;
+  if (!op.getSource().getType().hasRank()) {
+    Value rank = tensor::RankOp::create(b, source);
+    b.check(b.equal(rank, type.getRank()),
+            b.message() << "a tensor of rank " << rank << " must have the rank " << Twine(type.getRank()));
+    Values sizes;
+    for (int64_t dimension = 0; dimension < type.getRank(); ++dimension)
+      sizes.push_back(tensor::DimOp::create(b, source, dimension));
+    source = b.reshape(source, TensorBuilder::getTensorType(sizes, type.getElementType()), sizes);
+  }
+  return b.cast(source, type);
+}
+
+Value lowerReshape(TensorBuilder &b, tensor::ReshapeOp op) {
+  Value source = toRanked(b, op.getSource());
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type) {
+    Value shape = buildShapeFrom(b, op.getShape());
+    return ir::WithShapeOp::create(b, op.getType(), flatten(b, source, countElements(b, shape)), shape);
+  }
+  Values sizes;
+  Value areSizes = b.constant(b.getI1Type(), 1);
+  for (int64_t dimension = 0; dimension < type.getRank(); ++dimension) {
+    sizes.push_back(
+        getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), b.extract(op.getShape(), b.index(dimension))));
+    areSizes = b.bitAnd(areSizes, b.compare(arith::CmpIPredicate::sge, sizes.back(), 0));
+  }
+  b.check(areSizes, b.message() << "a tensor cannot have the shape " << sizes);
+  return b.cast(b.reshape(source, TensorBuilder::getTensorType(sizes, type.getElementType()), sizes), type);
+}
+
+/// In a parallel loop these stay, since what they view may have strides there.
+Value lowerView(TensorBuilder &b, Operation *op) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](arith::ConstantOp constant) { return lowerSplat(b, constant); })
+      .Case([&](tensor::CastOp cast) { return lowerCast(b, cast); })
+      .Case([&](tensor::ReshapeOp reshape) { return lowerReshape(b, reshape); })
+      .Case([&](tensor::ExpandShapeOp expand) {
+        return b.reshape(expand.getSrc(), expand.getResultType(),
+                         getValueOrCreateConstantIndexOp(b, b.getLoc(), expand.getMixedOutputShape()));
+      })
+      .Case([&](tensor::CollapseShapeOp collapse) {
+        Values own = b.getSizes(collapse.getSrc());
+        Values sizes;
+        for (const ReassociationIndices &group : collapse.getReassociationIndices())
+          sizes.push_back(b.multiply(ArrayRef(own).slice(group.front(), group.size())));
+        return b.reshape(collapse.getSrc(), collapse.getResultType(), sizes);
+      })
+      .Default(Value());
+}
+
+Value lowerBitcast(TensorBuilder &b, tensor::BitcastOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  auto source = dyn_cast<RankedTensorType>(op.getSource().getType());
+  if (!type || !source)
+    return nullptr;
+  return b.cast(b.map(source.clone(type.getElementType()), op.getSource(),
+                      [&](ValueRange elements) { return b.bitcast(elements[0], type.getElementType()); }),
+                type);
+}
+
+/// Empty if the op stays.
+Values lower(TensorBuilder &b, Operation *op) {
+  if (OpTrait::hasElementwiseMappableTraits(op) && !getElementwiseOperands(op).empty())
+    return lowerElementwise(b, op);
+  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op); softmax && op->getNumResults() == 1)
+    return softmax.decomposeOperation(b).value_or(Values());
+  auto bitcast = dyn_cast<tensor::BitcastOp>(op);
+  Value lowered = bitcast ? lowerBitcast(b, bitcast) : lowerMovement(b, op);
+  if (!lowered && isOnHost(op))
+    lowered = lowerView(b, op);
+  return lowered ? Values{lowered} : Values();
+}
+
+/// Leaves `tensor.extract` and the sizes of ranked tensors as the only tensor ops of a body, and no affine arithmetic.
+LogicalResult lowerInBody(linalg::GenericOp generic, Operation *op) {
+  TensorBuilder b(op);
+  Value lowered;
+  auto dim = dyn_cast<tensor::DimOp>(op);
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
+    lowered = (*affine::expandAffineMap(b, b.getLoc(), apply.getAffineMap(), apply.getOperands()))[0];
+  } else if (isa<tensor::RankOp>(op)) {
+    op->moveBefore(generic);
+  } else if (dim && !dim.getSource().getType().hasRank()) {
+    TensorBuilder host(generic);
+    lowered = b.choose(dim.getIndex(),
+                       listSizes(host, tensor::RankOp::create(host, dim.getSource()), [&](Value dimension) -> Value {
+                         return tensor::DimOp::create(host, dim.getSource(), dimension);
+                       }));
+  } else if (!dim && !isa<tensor::ExtractOp>(op) &&
+             (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) || isa<linalg::LinalgOp>(op) ||
+              llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))) {
+    return op->emitError() << "the body of a tensor op works on single elements, and cannot have '" << op->getName()
+                           << "'";
+  }
+  if (lowered) {
+    op->getResult(0).replaceAllUsesWith(lowered);
+    op->erase();
+  }
+  return success();
+}
+
+struct MakeGenericPass : impl::MakeGenericBase<MakeGenericPass> {
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    // What an op becomes stands in front of it, where the walk does not return to.
+    getOperation().walk([&](Operation *op) {
+      TensorBuilder b(op->getLoc(), &getContext());
+      if (op == getOperation())
+        return;
+      b.setInsertionPoint(op);
+      if (Values lowered = lower(b, op); !lowered.empty())
+        rewriter.replaceOp(op, lowered);
+    });
+    getOperation().walk([&](linalg::LinalgOp op) {
+      rewriter.setInsertionPoint(op);
+      FailureOr<linalg::GenericOp> generic =
+          isa<linalg::GenericOp>(op) ? cast<linalg::GenericOp>(*op) : linalg::generalizeNamedOp(rewriter, op);
+      if (failed(generic)) {
+        op->emitError() << "'" << op->getName() << "' is not supported";
+        return signalPassFailure();
+      }
+      if (generic->getBody()
+              ->walk([&](Operation *inner) -> WalkResult { return lowerInBody(*generic, inner); })
+              .wasInterrupted())
+        signalPassFailure();
+    });
+  }
+};
+
+} // namespace
+} // namespace kiln

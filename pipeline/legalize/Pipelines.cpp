@@ -1,0 +1,36 @@
+#include "pipeline/legalize/Passes.h"
+#include "pipeline/tensor/Passes.h"
+
+#include <mlir/Pass/PassManager.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+bool isTensorProgram(ModuleOp module) {
+  WalkResult walked = module.walk([](Operation *op) {
+    bool hasTensors = llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
+                      llvm::is_contained({"linalg", "shape", "bufferization"}, op->getName().getDialectNamespace());
+    for (Region &region : op->getRegions())
+      hasTensors |= !region.empty() && llvm::any_of(region.getArgumentTypes(), llvm::IsaPred<TensorType>);
+    return hasTensors ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return walked.wasInterrupted();
+}
+
+void addLegalizePasses(OpPassManager &passes, unsigned maxRank) {
+  passes.addPass(createCheckTensorTypes());
+  passes.addPass(createInlineCalls());
+  passes.addPass(createPrepareTosa());
+  passes.addPass(createLowerShapeOps());
+  // Before the lowerings, which take only ranked ops.
+  passes.addPass(createSpecializeRanks({.maxRank = maxRank}));
+  // The lowering of HLO goes here.
+  passes.addPass(createLowerTosa());
+  passes.addPass(createDropSignedness());
+  // It takes the tables that a body defines out of that body.
+  passes.addPass(createSimplify());
+  passes.addPass(createMakeGeneric());
+}
+
+} // namespace kiln

@@ -1,0 +1,41 @@
+#include "pipeline/schedule/Factors.h"
+
+#include "pipeline/schedule/RowPass.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+Factors::Factors(Kernel &kernel, const Contraction &contraction, Value batch)
+    : kernel(kernel), contraction(contraction), coordinates(kernel.info.axisCount) {
+  kernel.delinearize(batch, contraction.batch, coordinates);
+}
+
+Value Factors::get(bool isLeft, Value side, Value k, const Pack *pack) {
+  SmallVector<Value> at = coordinates;
+  kernel.delinearize(side, isLeft ? contraction.m : contraction.n, at);
+  kernel.delinearize(k, contraction.k, at);
+  Point point(kernel, at, pack);
+  Value factor = point.spread(point.get(isLeft ? contraction.left : contraction.right))[0];
+  Type sum = contraction.reduce.getType(0);
+  if (getElementTypeOrSelf(factor) == sum)
+    return factor;
+  return arith::ExtFOp::create(kernel.b, point.getWidth() > 1 ? VectorType::get(point.getWidth(), sum) : sum, factor);
+}
+
+bool Factors::liesAlongK(bool isLeft) const {
+  return kernel.info.compareContiguity(kernel.info.findSources(isLeft ? contraction.left : contraction.right),
+                                       getInnermost(contraction.k),
+                                       getInnermost(isLeft ? contraction.m : contraction.n)) > 0;
+}
+
+void Factors::finish(Value m, Value n, Value sum, const Pack *pack) {
+  SmallVector<Value> at = coordinates;
+  kernel.delinearize(m, contraction.m, at);
+  kernel.delinearize(n, contraction.n, at);
+  Point point(kernel, at, pack);
+  RowPass::findAll(kernel.info).front().finish(point, {{sum}});
+  point.run(kernel.info.effects);
+}
+
+} // namespace kiln

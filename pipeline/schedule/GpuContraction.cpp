@@ -1,0 +1,152 @@
+#include "pipeline/mapping/Launches.h"
+#include "pipeline/schedule/Factors.h"
+#include "pipeline/schedule/GpuLaunch.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kThreadsAlongN = 16;
+/// A thread sums up to this many elements along each side, in registers.
+constexpr int64_t kMostPerThread = 4;
+/// The bytes of a factor that one step takes along k, for each row or column.
+constexpr int64_t kStepBytes = 64;
+
+/// The m or the n of a tile.
+struct Side {
+  bool isLeft;
+  int64_t threads;
+  int64_t perThread;
+  int64_t length;
+  /// Padded, so that a step along k moves to other banks while a thread's elements stay aligned.
+  int64_t pitch;
+  Value size;
+  Value tiles;
+  /// Where the tile begins, and where the thread's elements begin in it.
+  Value corner;
+  Value own;
+  Value shared;
+};
+
+Side makeSide(Kernel &kernel, bool isLeft, AxisSet axes, int64_t threads) {
+  int64_t needed = llvm::divideCeilSigned(kernel.info.count(axes).value_or(INT32_MAX), threads);
+  auto perThread = static_cast<int64_t>(llvm::PowerOf2Ceil(std::min(needed, kMostPerThread)));
+  Value size = kernel.count(axes);
+  return {.isLeft = isLeft,
+          .threads = threads,
+          .perThread = perThread,
+          .length = threads * perThread,
+          .pitch = (threads * perThread) + kMostPerThread,
+          .size = size,
+          .tiles = kernel.divideUp(size, threads * perThread)};
+}
+
+/// A block computes one tile of the product. It takes both factors through shared memory, a few values of k at a time.
+class ContractionSchedule {
+public:
+  ContractionSchedule(Kernel &kernel, Contraction contraction)
+      : kernel(kernel), b(kernel.b), contraction(contraction), type(contraction.reduce.getType(0)),
+        threads(getUsualBlockSize(kernel.target)), m(makeSide(kernel, true, contraction.m, threads / kThreadsAlongN)),
+        n(makeSide(kernel, false, contraction.n, kThreadsAlongN)), depth(kernel.count(contraction.k)),
+        step(std::min(kStepBytes / std::max<int64_t>(getElementBytes(type), 4),
+                      getConstantIntValue(depth).value_or(INT32_MAX))),
+        launch(kernel, kernel.host.multiply({kernel.count(contraction.batch), m.tiles, n.tiles}), threads) {}
+
+  void run() {
+    Value tile = launch.tile;
+    Value thread = launch.thread;
+    for (Side *side : {&n, &m}) {
+      side->corner = b.mul(b.remU(tile, kernel.pass(side->tiles)), side->length);
+      side->own = b.mul(b.remU(thread, side->threads), side->perThread);
+      side->shared = launch.allocateShared(step * side->pitch, type);
+      tile = b.divU(tile, kernel.pass(side->tiles));
+      thread = b.divU(thread, side->threads);
+    }
+    Factors factors(kernel, contraction, tile);
+    Kernel::Values sums(m.perThread * n.perThread, b.zero(type));
+    sums = kernel.loop(kernel.number(0), kernel.pass(depth), step, sums, [&](Value k, ValueRange carried) {
+      stage(factors, m, k);
+      stage(factors, n, k);
+      gpu::BarrierOp::create(b);
+      Kernel::Values next = kernel.loop(kernel.number(0), kernel.number(step), 1, carried,
+                                        [&](Value within, ValueRange partial) { return multiply(within, partial); });
+      gpu::BarrierOp::create(b);
+      return next;
+    });
+    finish(factors, sums);
+  }
+
+private:
+  /// `index < size`, for an index that is below the next multiple of `unit`.
+  Value isBelow(Value index, Value size, int64_t unit) {
+    bool isExact = getConstantIntValue(kernel.host.remU(size, unit)) == 0;
+    return isExact ? b.constant(b.getI1Type(), 1) : b.lessU(index, kernel.pass(size));
+  }
+
+  void stage(Factors &factors, const Side &side, Value firstK) {
+    bool alongK = factors.liesAlongK(side.isLeft);
+    int64_t count = side.length * step;
+    kernel.loop(kernel.number(0), kernel.number(count), threads, [&](Value first) {
+      Value element = b.add(first, launch.thread);
+      kernel.branch(isBelow(element, kernel.host.index(count), threads), [&] {
+        Value within = alongK ? b.divU(element, step) : b.remU(element, side.length);
+        Value withinK = alongK ? b.remU(element, step) : b.divU(element, side.length);
+        Value at = b.add(side.corner, within);
+        Value k = b.add(firstK, withinK);
+        Value exists = b.bitAnd(isBelow(at, side.size, side.length), isBelow(k, depth, step));
+        Value value =
+            b.ifElse(exists, type, [&] { return factors.get(side.isLeft, at, k); }, [&] { return b.zero(type); });
+        launch.store(value, side.shared, b.add(b.mul(withinK, side.pitch), within));
+      });
+    });
+  }
+
+  Kernel::Values multiply(Value withinK, ValueRange sums) {
+    auto load = [&](const Side &side) {
+      Value first = b.add(b.mul(withinK, side.pitch), side.own);
+      return llvm::map_to_vector(llvm::seq(side.perThread),
+                                 [&](int64_t each) { return launch.load(side.shared, b.add(first, each)); });
+    };
+    Kernel::Values lefts = load(m);
+    Kernel::Values rights = load(n);
+    Kernel::Values next;
+    for (Value left : lefts)
+      for (Value right : rights)
+        next.push_back(kernel.multiplyAdd(left, right, sums[next.size()]));
+    return next;
+  }
+
+  /// The loop shifts the sums along, so that they stay in registers and what follows the product is built once.
+  void finish(Factors &factors, ValueRange sums) {
+    kernel.loop(kernel.number(0), kernel.number(m.perThread * n.perThread), 1, sums,
+                [&](Value number, ValueRange rest) {
+                  Value row = b.add(b.add(m.corner, m.own), b.divU(number, n.perThread));
+                  Value column = b.add(b.add(n.corner, n.own), b.remU(number, n.perThread));
+                  kernel.branch(b.bitAnd(isBelow(row, m.size, m.length), isBelow(column, n.size, n.length)),
+                                [&] { factors.finish(row, column, rest.front()); });
+                  Kernel::Values shifted(rest.drop_front());
+                  shifted.push_back(rest.back());
+                  return shifted;
+                });
+  }
+
+  Kernel &kernel;
+  TensorBuilder &b;
+  Contraction contraction;
+  Type type;
+  int64_t threads;
+  Side m;
+  Side n;
+  Value depth;
+  int64_t step;
+  GpuLaunch launch;
+};
+
+} // namespace
+
+void scheduleGpuContraction(Kernel &kernel, const Contraction &contraction) {
+  ContractionSchedule(kernel, contraction).run();
+}
+
+} // namespace kiln

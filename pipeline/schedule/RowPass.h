@@ -1,0 +1,45 @@
+#pragma once
+
+#include "pipeline/schedule/Point.h"
+
+namespace kiln {
+
+/// One pass over the points of a row: the reductions that need only earlier passes, and the stores that can go with
+/// them.
+class RowPass {
+public:
+  /// What the reductions have so far, one for each of their results.
+  using Partials = llvm::SmallVector<Lanes>;
+
+  /// In order. None of them has the effects that run once a row.
+  static llvm::SmallVector<RowPass, 2> findAll(const FusionInfo &info);
+  static llvm::SmallVector<mlir::Operation *> findRowEffects(const FusionInfo &info);
+
+  /// Builds what the pass needs of earlier ones once a row.
+  void prepare(Point &row) const;
+  /// Of the point's width.
+  Partials start(Point &point) const;
+  /// Takes in one point or pack. With `guard`, it stores only where that holds.
+  Partials step(Point &point, const Partials &partials, mlir::Value guard = nullptr) const;
+  Partials combine(Point &point, const Partials &left, const Partials &right) const;
+  /// Combines the lanes of partials that were taken in packs of `width` along the row.
+  Partials foldLanes(Point &row, const Partials &partials, int64_t width) const;
+  /// Gives the row the results.
+  void finish(Point &row, const Partials &partials) const;
+
+  /// A loop that carries partials.
+  static Partials loop(Kernel &kernel, mlir::Value begin, mlir::Value end, int64_t step, const Partials &partials,
+                       llvm::function_ref<Partials(mlir::Value index, const Partials &partials)> body);
+
+  llvm::SmallVector<ir::ReduceOp> reduces;
+  llvm::SmallVector<mlir::Operation *> effects;
+};
+
+/// The share of `count` points, an index of the host, that a row of a split fusion covers: a multiple of `unit` but for
+/// the last. For any other fusion it is all of them.
+std::pair<mlir::Value, mlir::Value> getShare(Point &row, mlir::Value count, int64_t unit);
+
+/// Builds all of the fusion for one row, or one pack of rows, in one thread. `along` packs the points of a single row.
+void runRow(Point &row, const Pack &along = {});
+
+} // namespace kiln
