@@ -1,6 +1,7 @@
 kiln_library(kiln_client
   Client.cpp
   Connection.cpp
+  Libraries.cpp
   LocalDaemon.cpp
   Process.cpp
   PUBLIC kiln_proto absl::status absl::statusor absl::time

@@ -10,6 +10,7 @@ kiln_library(kiln_cli
   FaultGuard.cpp
   Files.cpp
   Json.cpp
+  Program.cpp
   ProgressLine.cpp
   RunCommand.cpp
   ServerCommand.cpp

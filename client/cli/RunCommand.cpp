@@ -1,16 +1,11 @@
 #include "client/cli/Arrays.h"
 #include "client/cli/Commands.h"
-#include "client/cli/CompileFlags.h"
 #include "client/cli/Console.h"
-#include "client/cli/Diagnostics.h"
 #include "client/cli/FaultGuard.h"
 #include "client/cli/Files.h"
-#include "client/cli/ProgressLine.h"
+#include "client/cli/Program.h"
 #include "client/cli/Text.h"
-#include "client/runtime/Context.h"
-#include "client/runtime/Library.h"
 #include "client/runtime/Npy.h"
-#include "pipeline/target/Target.h"
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
@@ -33,6 +28,7 @@ struct Arguments {
   std::string entry;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<std::string> offers;
   std::string repeat;
 };
 
@@ -62,23 +58,17 @@ std::string formatTime(absl::Duration time) {
 /// One `kiln run`. A step that returns an exit status has reported its own failure.
 class Run {
 public:
-  Run(Client &client, const Arguments &arguments) : client(client), arguments(arguments) {}
+  Run(Client &client, const Arguments &arguments) : arguments(arguments), program(client, arguments.flags, getFile()) {}
 
   ExitStatus run() {
     if (absl::Status status = readArguments(); !status.ok())
       return reportError(status);
-    if (ExitStatus status = loadLibrary(); status != ExitStatus::Done)
+    if (ExitStatus status = program.load(); status != ExitStatus::Done)
       return status;
     if (absl::Status status = chooseEntry(); !status.ok())
       return reportError(status);
-    absl::StatusOr<std::unique_ptr<Context>> context = Context::createFor(binaries);
-    if (!context.ok())
-      return reportRunError(context.status());
-    for (const kiln_binary *binary : library->getBinaries()) {
-      if (std::ranges::count(binaries, binary) == 0)
-        (*context)->exclude(*binary);
-    }
-    return execute(**context);
+    absl::StatusOr<std::unique_ptr<Context>> context = program.createContext();
+    return context.ok() ? execute(**context) : reportRunError(context.status());
   }
 
 private:
@@ -92,6 +82,9 @@ private:
         (!absl::SimpleAtoi(arguments.repeat, &repeats) || repeats == 0 || repeats > kMostRepeats))
       return absl::InvalidArgumentError(
           absl::StrCat("--repeat takes a number from 1 to ", kMostRepeats, ", not '", arguments.repeat, "'"));
+    for (const std::string &word : arguments.offers)
+      if (!absl::SimpleAtoi(word, &offered.emplace_back()))
+        return absl::InvalidArgumentError("--offer takes the position of an argument, from 0, not '" + word + "'");
     std::set<std::filesystem::path> written;
     for (const std::string &path : arguments.outputs) {
       if (path != kStandardStream && identifyFile(path) && identifyFile(path) == identifyFile(getFile()))
@@ -110,88 +103,17 @@ private:
     return absl::OkStatus();
   }
 
-  ExitStatus loadLibrary() {
-    absl::StatusOr<std::string> contents = readFile(getFile());
-    if (!contents.ok())
-      return reportError(contents.status());
-    const bool isBuilt = Library::looksLikeLibrary(*contents);
-    if (ExitStatus status = isBuilt ? ExitStatus::Done : compile(*contents); status != ExitStatus::Done)
-      return status;
-    absl::StatusOr<std::unique_ptr<Library>> loaded = Library::load(*contents);
-    if (!loaded.ok())
-      return reportError(absl::UnknownError(absl::StrCat(isBuilt ? "cannot run '" : "cannot run the library of '",
-                                                         getFile(), "': ", loaded.status().message())),
-                         absl::IsFailedPrecondition(loaded.status()) ? ExitStatus::Device : ExitStatus::Usage);
-    library = *std::move(loaded);
-    binaries.assign(library->getBinaries().begin(), library->getBinaries().end());
-    absl::Status status = isBuilt ? keepNamedBinaries() : absl::OkStatus();
-    return status.ok() ? ExitStatus::Done : reportError(status);
-  }
-
-  /// Replaces a module with its library.
-  ExitStatus compile(std::string &contents) {
-    absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest(CompileFlags::Purpose::RunHere);
-    if (!request.ok())
-      return reportFlagError(request.status());
-    request->set_module(std::move(contents));
-    request->set_file_name(getInputName(getFile()));
-    request->add_kinds(v1::ARTIFACT_KIND_LIBRARY);
-    ProgressLine progress(1);
-    absl::StatusOr<v1::CompileResponse> response =
-        client.compile(*request, {.onProgress = progress.observe(0, request->file_name())});
-    progress.finish(0, [] {});
-    if (!response.ok())
-      return reportError(response.status());
-    printMessage(formatDiagnostics(*response, wantsColor()));
-    if (response->outcome() != v1::OUTCOME_SUCCEEDED)
-      return getExitStatus(response->outcome());
-    for (auto *results : {response->mutable_bundles(), response->mutable_results()}) {
-      for (v1::Result &result : *results) {
-        auto &artifacts = *result.mutable_artifacts();
-        auto found = std::ranges::find(artifacts, v1::ARTIFACT_KIND_LIBRARY, &v1::Artifact::kind);
-        if (found != artifacts.end()) {
-          contents = std::move(*found->mutable_data());
-          return ExitStatus::Done;
-        }
-      }
-    }
-    return reportError(absl::InternalError("the server sent no library"));
-  }
-
-  /// For a built library, `-t` narrows the choice, and `native` stands for all its CPU code.
-  absl::Status keepNamedBinaries() {
-    if (arguments.flags.changesCode())
-      return absl::InvalidArgumentError("'" + getFile() +
-                                        "' is already compiled, so of the compiler's options it takes only -t");
-    std::vector<const kiln_binary *> kept;
-    for (const std::string &name : arguments.flags.getTargets()) {
-      const bool isNative = isNamed(name, kNative);
-      absl::StatusOr<Target> target = Target::parse(name);
-      if (!isNative && !target.ok())
-        return target.status();
-      const size_t before = kept.size();
-      std::ranges::copy_if(binaries, std::back_inserter(kept), [&](const kiln_binary *binary) {
-        return isNative ? binary->family == KILN_CPU : binary->target == target->getName();
-      });
-      if (kept.size() == before)
-        return absl::InvalidArgumentError(absl::StrCat(
-            "'", getFile(), "' has no code for ", name, ", only for ",
-            absl::StrJoin(binaries, ", ", [](std::string *text, auto *binary) { *text += binary->target; })));
-    }
-    if (!kept.empty())
-      binaries = kept;
-    return absl::OkStatus();
-  }
-
   absl::Status chooseEntry() {
-    absl::StatusOr<const kiln_entry *> found = library->findEntry(arguments.entry);
+    absl::StatusOr<const kiln_entry *> found = program.getLibrary().findEntry(arguments.entry);
     // In MLIR it is written `@name`.
     if (!found.ok() && arguments.entry.starts_with('@'))
-      found = library->findEntry(arguments.entry.substr(1));
+      found = program.getLibrary().findEntry(arguments.entry.substr(1));
     if (!found.ok())
       return found.status();
     entry = *found;
     if (absl::Status status = checkArgumentCount(*entry, inputs.size()); !status.ok())
+      return status;
+    if (absl::Status status = checkOffers(*entry, offered); !status.ok())
       return status;
     std::vector<std::string> names = nameOutputs(*entry);
     if (!arguments.outputs.empty() && arguments.outputs.size() != names.size())
@@ -203,13 +125,15 @@ private:
 
   ExitStatus execute(Context &context) {
     exitOnFault();
-    absl::StatusOr<std::vector<HostArray>> outputs = context.run(*entry, inputs);
+    absl::StatusOr<std::vector<HostArray>> outputs = context.run(*entry, inputs, offered);
     // That call has loaded the code, so the timed ones do not.
     absl::StatusOr<std::vector<absl::Duration>> times = std::vector<absl::Duration>();
     if (outputs.ok() && repeats > 0)
-      times = context.time(*entry, inputs, repeats);
+      times = context.time(*entry, inputs, repeats, offered);
     // The program prints through the C library, and `kiln` exits without flushing that.
     std::fflush(stdout);
+    if (program.getJitStatus() != ExitStatus::Done)
+      return program.getJitStatus();
     if (!outputs.ok() || !times.ok())
       return reportRunError(outputs.ok() ? times.status() : outputs.status());
     if (repeats > 0) {
@@ -243,13 +167,11 @@ private:
     return status.ok() ? ExitStatus::Done : reportError(status);
   }
 
-  Client &client;
   const Arguments &arguments;
+  Program program;
   uint32_t repeats = 0;
   std::vector<HostArray> inputs;
-  std::unique_ptr<Library> library;
-  /// Those of the library's that may run.
-  std::vector<const kiln_binary *> binaries;
+  std::vector<uint32_t> offered;
   const kiln_entry *entry = nullptr;
 };
 
@@ -263,6 +185,8 @@ void addRunCommand(Command &program) {
   command.addFiles("--input", ".npy", arguments->inputs, "One for each argument; a scalar is a 0-d array");
   command.addFiles("--output", ".npy", arguments->outputs,
                    "One for each result, then for each written argument; by default they are printed");
+  command.addList("--offer", "N", arguments->offers,
+                  "Let the function overwrite its copy of tensor argument N, from 0");
   command.addOption("--repeat", "N", arguments->repeat, "Also time N more calls");
   arguments->flags.addTo(command);
   command.setAction([arguments](Client &client) { return Run(client, *arguments).run(); });

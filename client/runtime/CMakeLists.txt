@@ -12,8 +12,12 @@ kiln_library(kiln_runtime
   DriverDevice.cpp
   HipDevice.cpp
   HostArray.cpp
+  JitCache.cpp
   Library.cpp
   Npy.cpp
+  RecyclingDevice.cpp
   ThisCpu.cpp
-  PUBLIC kiln_runtime_vulkan absl::flat_hash_map absl::statusor absl::synchronization absl::time ${CMAKE_DL_LIBS}
+  ThreadPool.cpp
+  PUBLIC kiln_runtime_vulkan absl::flat_hash_map absl::node_hash_map absl::statusor absl::synchronization absl::time
+    ${CMAKE_DL_LIBS}
   PRIVATE kiln_proto kiln_support kiln_target absl::cleanup absl::int128)

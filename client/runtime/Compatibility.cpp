@@ -1,11 +1,14 @@
 #include "client/runtime/Compatibility.h"
 
+#include "pipeline/target/Chips.h"
+
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace kiln {
@@ -44,6 +47,19 @@ absl::StatusOr<int32_t> rateCudaTarget(const std::string &target, int capability
     return absl::FailedPreconditionError(absl::StrCat("the device is sm_", capability));
   constexpr int32_t kCubinBonus = 1 << 20;
   return (isCubin ? kCubinBonus : 0) + version * 3 + (forOneChip ? 2 : forOneFamily ? 1 : 0);
+}
+
+std::vector<std::string> listCudaTargets(int capability) {
+  uint32_t newest = 0;
+  for (const Chip &chip : getChips()) {
+    if (chip.family == Family::Cuda && std::cmp_less_equal(chip.version, capability))
+      newest = std::max(newest, chip.version);
+  }
+  if (newest == 0)
+    return {};
+  std::vector<std::string> targets = {absl::StrCat("sm_", newest), absl::StrCat("compute_", newest)};
+  std::erase_if(targets, [&](const std::string &target) { return !rateCudaTarget(target, capability).ok(); });
+  return targets;
 }
 
 absl::StatusOr<int32_t> rateRocmTarget(const std::string &target, const std::string &device) {

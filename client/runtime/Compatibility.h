@@ -6,11 +6,15 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace kiln {
 
 /// `capability` is the device's compute capability times ten. Any cubin is rated above any PTX.
 absl::StatusOr<int32_t> rateCudaTarget(const std::string &target, int capability);
+
+/// The best cubin for a compute capability, if Kiln has one, and then the best PTX.
+std::vector<std::string> listCudaTargets(int capability);
 
 /// `device` is as HIP names it, such as `gfx90a:sramecc+:xnack-`.
 absl::StatusOr<int32_t> rateRocmTarget(const std::string &target, const std::string &device);

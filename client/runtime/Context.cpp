@@ -1,11 +1,18 @@
 #include "client/runtime/Context.h"
 
+#include "client/runtime/ThreadPool.h"
+
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 
 namespace kiln {
 namespace {
+
+constexpr kiln_family kFamiliesByPreference[] = {KILN_CUDA, KILN_ROCM, KILN_VULKAN, KILN_CPU};
+
+/// Why this thread's entry could not get its code. An entry's own message has no room for all diagnostics.
+thread_local absl::Status jitError;
 
 /// What the entry that last failed on this thread reported.
 thread_local std::string reported;
@@ -47,10 +54,12 @@ std::string describeArgument(const kiln_entry &entry, size_t index) {
   return absl::StrCat("argument ", index, " (", entry.arguments[index]->text, ")");
 }
 
-std::vector<kiln_value> getValues(const std::vector<DeviceValue> &owners) {
-  std::vector<kiln_value> values(owners.size());
-  std::ranges::transform(owners, values.begin(), &DeviceValue::get);
-  return values;
+bool isAddressOfArgument(const kiln_entry &entry, std::span<const kiln_value> arguments, const void *address) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].data == address && !(entry.arguments[i]->flags & KILN_SCALAR))
+      return true;
+  }
+  return false;
 }
 
 } // namespace
@@ -72,6 +81,18 @@ absl::Status checkArgumentCount(const kiln_entry &entry, size_t count) {
                    ", not ", count, ": ",
                    count < entry.argument_count ? "there is none for " + describeArgument(entry, count)
                                                 : absl::StrCat("it has no argument ", entry.argument_count)));
+}
+
+absl::Status checkOffers(const kiln_entry &entry, std::span<const uint32_t> offered) {
+  for (uint32_t index : offered) {
+    if (index >= entry.argument_count)
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", entry.name, "' has no argument ", index, " to offer; they are counted from 0"));
+    if (!std::string_view(entry.arguments[index]->text).starts_with("tensor<"))
+      return absl::InvalidArgumentError(absl::StrCat(describeArgument(entry, index), " of '", entry.name,
+                                                     "' cannot be offered, as only a tensor can"));
+  }
+  return absl::OkStatus();
 }
 
 Context::Context(std::unique_ptr<Device> device) : device(std::move(device)) { fillTable(); }
@@ -109,11 +130,40 @@ void Context::fillTable() {
                         uint64_t bytes, void **address) {
     return deliver(getOwner(self).getGlobal(*binary, index, initial, bytes), address);
   };
+  if (table.family != KILN_CPU)
+    return;
+  table.parallel_for = [](kiln_context *, uint64_t count, void (*task)(void *, uint64_t), void *closure) {
+    ThreadPool::getShared().run(count, [&](uint64_t index) { task(closure, index); });
+  };
+}
+
+void Context::setCompiler(LibraryCompiler compiler) {
+  jit = std::make_unique<JitCache>(*device, std::move(compiler));
+  table.compile = [](kiln_context *self, const kiln_source *source, const kiln_contents **library) {
+    absl::StatusOr<const kiln_contents *> contents = getOwner(self).jit->get(*source);
+    jitError = contents.status();
+    return deliver(contents, library);
+  };
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Context::createForAny(std::span<const kiln_family> families) {
+  std::string reasons;
+  for (kiln_family family : kFamiliesByPreference) {
+    if (std::ranges::count(families, family) == 0)
+      continue;
+    absl::StatusOr<std::unique_ptr<Device>> device = openDevice(family);
+    if (device.ok())
+      return std::make_unique<Context>(*std::move(device));
+    absl::StrAppend(&reasons, families.size() > 1 ? "\n" : " ", device.status().message());
+  }
+  return absl::FailedPreconditionError("there is no such device here:" + reasons);
 }
 
 absl::StatusOr<std::unique_ptr<Context>> Context::createFor(std::span<const kiln_binary *const> binaries) {
+  if (binaries.empty())
+    return createForAny(kFamiliesByPreference);
   std::string reasons;
-  for (kiln_family family : {KILN_CUDA, KILN_ROCM, KILN_VULKAN, KILN_CPU}) {
+  for (kiln_family family : kFamiliesByPreference) {
     if (std::ranges::count(binaries, family, &kiln_binary::family) == 0)
       continue;
     absl::StatusOr<std::unique_ptr<Device>> device = openDevice(family);
@@ -163,16 +213,40 @@ absl::StatusOr<std::vector<DeviceValue>> Context::call(const kiln_entry &entry, 
   if (absl::Status status = checkArgumentCount(entry, arguments.size()); !status.ok())
     return status;
   std::vector<kiln_value> values(entry.result_count);
-  if (int32_t status = entry.call(&table, arguments.data(), values.data()); status != KILN_OK)
-    return absl::Status(getCode(status), std::exchange(reported, ""));
+  jitError = absl::OkStatus();
+  if (int32_t status = entry.call(&table, arguments.data(), values.data()); status != KILN_OK) {
+    if (jitError.ok())
+      return absl::Status(getCode(status), std::exchange(reported, ""));
+    return absl::Status(absl::IsFailedPrecondition(jitError) ? jitError.code() : absl::StatusCode::kUnavailable,
+                        absl::StrCat("cannot compile '", entry.name, "': ", jitError.message()));
+  }
   std::vector<DeviceValue> results;
   results.reserve(values.size());
-  for (const kiln_value &value : values)
-    results.push_back(DeviceValue::adopt(*device, value, *entry.results[results.size()]));
+  for (const kiln_value &value : values) {
+    auto *take = isAddressOfArgument(entry, arguments, value.data) ? DeviceValue::borrow : DeviceValue::adopt;
+    results.push_back(take(*device, value, *entry.results[results.size()]));
+  }
   return results;
 }
 
-absl::StatusOr<std::vector<DeviceValue>> Context::upload(const kiln_entry &entry, std::span<const HostArray> inputs) {
+absl::StatusOr<std::vector<DeviceValue>> Context::call(const kiln_entry &entry,
+                                                       std::span<const DeviceValue> arguments) {
+  std::vector<kiln_value> values(arguments.size());
+  std::ranges::transform(arguments, values.begin(), &DeviceValue::get);
+  absl::StatusOr<std::vector<DeviceValue>> results = call(entry, values);
+  if (!results.ok())
+    return results;
+  for (DeviceValue &result : *results) {
+    for (const DeviceValue &argument : arguments)
+      result.shareWith(argument);
+  }
+  return results;
+}
+
+absl::StatusOr<std::vector<DeviceValue>> Context::upload(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                                         std::span<const uint32_t> offered) {
+  if (absl::Status status = checkOffers(entry, offered); !status.ok())
+    return status;
   if (absl::Status status = checkArgumentCount(entry, inputs.size()); !status.ok())
     return status;
   std::vector<DeviceValue> arguments;
@@ -181,22 +255,25 @@ absl::StatusOr<std::vector<DeviceValue>> Context::upload(const kiln_entry &entry
     if (!argument.ok())
       return absl::Status(argument.status().code(), absl::StrCat(describeArgument(entry, i), " of '", entry.name,
                                                                  "': ", argument.status().message()));
+    argument->setOffered(std::ranges::count(offered, i) > 0);
     arguments.push_back(*std::move(argument));
   }
   return arguments;
 }
 
-absl::StatusOr<std::vector<HostArray>> Context::run(const kiln_entry &entry, std::span<const HostArray> inputs) {
-  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs);
+absl::StatusOr<std::vector<HostArray>> Context::run(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                                    std::span<const uint32_t> offered) {
+  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs, offered);
   if (!arguments.ok())
     return arguments.status();
-  absl::StatusOr<std::vector<DeviceValue>> values = call(entry, getValues(*arguments));
+  absl::StatusOr<std::vector<DeviceValue>> values = call(entry, *arguments);
   if (!values.ok())
     return values.status();
   if (absl::Status status = device->wait(); !status.ok())
     return absl::InternalError(status.message());
   for (uint32_t index : getWrittenArguments(entry))
     values->push_back(std::move((*arguments)[index]));
+  arguments->clear();
 
   std::vector<HostArray> outputs;
   for (const DeviceValue &value : *values) {
@@ -209,21 +286,23 @@ absl::StatusOr<std::vector<HostArray>> Context::run(const kiln_entry &entry, std
 }
 
 absl::StatusOr<std::vector<absl::Duration>> Context::time(const kiln_entry &entry, std::span<const HostArray> inputs,
-                                                          size_t count) {
-  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs);
+                                                          size_t count, std::span<const uint32_t> offered) {
+  absl::StatusOr<std::vector<DeviceValue>> arguments = upload(entry, inputs, offered);
   if (!arguments.ok())
     return arguments.status();
+  std::vector<uint32_t> overwritten = getWrittenArguments(entry);
+  overwritten.insert(overwritten.end(), offered.begin(), offered.end());
   std::vector<absl::Duration> times;
   while (times.size() < count) {
-    for (uint32_t index : times.empty() ? std::vector<uint32_t>() : getWrittenArguments(entry)) {
+    for (uint32_t index : times.empty() ? std::vector<uint32_t>() : overwritten) {
       absl::StatusOr<DeviceValue> fresh = DeviceValue::upload(*device, inputs[index], *entry.arguments[index]);
       if (!fresh.ok())
         return fresh.status();
+      fresh->setOffered(std::ranges::count(offered, index) > 0);
       (*arguments)[index] = *std::move(fresh);
     }
-    std::vector<kiln_value> values = getValues(*arguments);
     absl::StatusOr<std::vector<DeviceValue>> results = std::vector<DeviceValue>();
-    absl::StatusOr<absl::Duration> time = device->time([&] { return (results = call(entry, values)).status(); });
+    absl::StatusOr<absl::Duration> time = device->time([&] { return (results = call(entry, *arguments)).status(); });
     if (!time.ok())
       return results.ok() ? absl::InternalError(time.status().message()) : results.status();
     times.push_back(*time);

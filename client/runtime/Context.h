@@ -10,10 +10,12 @@
 ///   RESOURCE_EXHAUSTED   the device is out of memory
 ///   INTERNAL             the driver refused the code, or the code faulted
 ///   FAILED_PRECONDITION  no device here can run any of the binaries
+///   UNAVAILABLE          what `--jit` left could not be compiled, and the message has the diagnostics
 #pragma once
 
 #include "client/runtime/Device.h"
 #include "client/runtime/DeviceValue.h"
+#include "client/runtime/JitCache.h"
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/synchronization/mutex.h>
@@ -33,6 +35,9 @@ std::vector<uint32_t> getWrittenArguments(const kiln_entry &entry);
 /// INVALID_ARGUMENT, naming the first argument that is missing, unless `count` is what the entry takes.
 absl::Status checkArgumentCount(const kiln_entry &entry, size_t count);
 
+/// INVALID_ARGUMENT unless each of the positions is that of a tensor argument.
+absl::Status checkOffers(const kiln_entry &entry, std::span<const uint32_t> offered);
+
 /// A device as a `kiln_context`, with the ratings and globals of the binaries that it has met. Thread-safe. It must
 /// outlive the values that it returns.
 class Context {
@@ -41,8 +46,15 @@ public:
   ~Context();
 
   /// Opens the first of CUDA, ROCm, Vulkan and the CPU that can run one of `binaries`. It loads no other family's
-  /// driver than theirs.
+  /// driver than theirs. With no binaries, as in a library that is compiled at its first call, any device will do.
   static absl::StatusOr<std::unique_ptr<Context>> createFor(std::span<const kiln_binary *const> binaries);
+
+  /// Opens the first device, in the same order, that is of one of `families`.
+  static absl::StatusOr<std::unique_ptr<Context>> createForAny(std::span<const kiln_family> families);
+
+  /// Lets libraries that were built with `--jit` have their code compiled, as by `makeLibraryCompiler`. Without it they
+  /// fail with FAILED_PRECONDITION, and nothing is ever sent anywhere. Call it once, before the first entry.
+  void setCompiler(LibraryCompiler compiler);
 
   /// Keeps entries from choosing this binary from now on.
   void exclude(const kiln_binary &binary);
@@ -53,18 +65,25 @@ public:
   kiln_context *get() { return &table; }
 
   /// Enqueues the entry, whose buffers are on the device, and returns its results. It does not wait for the work.
+  /// A result that took the buffer of an offered argument shares it with that argument.
+  absl::StatusOr<std::vector<DeviceValue>> call(const kiln_entry &entry, std::span<const DeviceValue> arguments);
+
+  /// The same for buffers of the caller's own. A result that took an offered one does not release it.
   absl::StatusOr<std::vector<DeviceValue>> call(const kiln_entry &entry, std::span<const kiln_value> arguments);
 
-  /// One value on the device for each input.
-  absl::StatusOr<std::vector<DeviceValue>> upload(const kiln_entry &entry, std::span<const HostArray> inputs);
+  /// One value on the device for each input. Here and below, `offered` has the positions of the tensors whose copies
+  /// on the device the entry may overwrite.
+  absl::StatusOr<std::vector<DeviceValue>> upload(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                                  std::span<const uint32_t> offered = {});
 
   /// Copies the inputs to the device, calls the entry and waits. Returns the results, and then each written argument.
-  absl::StatusOr<std::vector<HostArray>> run(const kiln_entry &entry, std::span<const HostArray> inputs);
+  absl::StatusOr<std::vector<HostArray>> run(const kiln_entry &entry, std::span<const HostArray> inputs,
+                                             std::span<const uint32_t> offered = {});
 
   /// Calls the entry `count` times, each time on the inputs as given, and returns how long each took on the device.
   /// The copies are not counted.
   absl::StatusOr<std::vector<absl::Duration>> time(const kiln_entry &entry, std::span<const HostArray> inputs,
-                                                   size_t count);
+                                                   size_t count, std::span<const uint32_t> offered = {});
 
 private:
   void fillTable();
@@ -73,6 +92,7 @@ private:
 
   const std::unique_ptr<Device> device;
   kiln_context table = {};
+  std::unique_ptr<JitCache> jit;
   absl::Mutex mutex;
   /// By a binary's id.
   absl::flat_hash_map<std::string, absl::StatusOr<int32_t>> ratings ABSL_GUARDED_BY(mutex);

@@ -16,6 +16,8 @@ public:
 
   std::string name() const override { return "this CPU (" + getNativeTarget() + ")"; }
 
+  std::vector<std::string> getTargets() const override { return {getNativeTarget()}; }
+
   absl::StatusOr<int32_t> rate(const kiln_binary &binary) override {
     return rateCpuTarget(binary.target, describeThisCpu());
   }

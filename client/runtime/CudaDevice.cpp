@@ -44,6 +44,8 @@ public:
 
   std::string name() const override { return absl::StrCat(model, " (sm_", capability, ")"); }
 
+  std::vector<std::string> getTargets() const override { return listCudaTargets(capability); }
+
   absl::StatusOr<int32_t> rate(const kiln_binary &binary) override {
     v1::Requirements requirements;
     if (!requirements.ParseFromArray(binary.requirements, static_cast<int>(binary.requirements_bytes)))

@@ -14,8 +14,13 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace kiln {
+
+namespace v1 {
+class Options;
+} // namespace v1
 
 class Device {
 public:
@@ -28,6 +33,12 @@ public:
 
   /// For messages, such as `NVIDIA H100 (sm_90)`.
   virtual std::string name() const = 0;
+
+  /// What to compile for if the code is for this device alone, the best first.
+  virtual std::vector<std::string> getTargets() const = 0;
+
+  /// Adds what the compiler must know of the device beyond its target.
+  virtual void addEnvironment(v1::Options &) const {}
 
   /// How well a binary of this family suits the device, from 0 up, or why the device cannot run it. `Context` asks once
   /// for each binary.

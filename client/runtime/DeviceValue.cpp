@@ -104,21 +104,35 @@ absl::Status DeviceValue::store(const std::string &storage, int64_t alignment) {
   if (storage.empty())
     return absl::OkStatus();
   alignment = std::max(alignment, kDeviceAlignment);
-  absl::StatusOr<void *> address = getDevice().allocate(storage.size() + alignment - kDeviceAlignment);
+  absl::StatusOr<void *> address = device->allocate(storage.size() + alignment - kDeviceAlignment);
   if (!address.ok())
     return absl::ResourceExhaustedError(address.status().message());
-  allocation.reset(*address);
+  own(*address);
   value.data = static_cast<char *>(*address) + -reinterpret_cast<uintptr_t>(*address) % alignment;
-  absl::Status copied = getDevice().copy(value.data, storage.data(), storage.size(), KILN_TO_DEVICE);
+  absl::Status copied = device->copy(value.data, storage.data(), storage.size(), KILN_TO_DEVICE);
   return copied.ok() ? copied : absl::InternalError(copied.message());
 }
 
+void DeviceValue::own(void *address) {
+  allocation.reset(address, [device = device](void *owned) { device->release(owned); });
+}
+
 DeviceValue DeviceValue::adopt(Device &device, const kiln_value &value, const kiln_signature &signature) {
+  DeviceValue result = borrow(device, value, signature);
+  if (!result.isScalar && value.data)
+    result.own(value.data);
+  return result;
+}
+
+DeviceValue DeviceValue::borrow(Device &device, const kiln_value &value, const kiln_signature &signature) {
   DeviceValue result(device, signature);
   result.value = value;
-  if (!result.isScalar)
-    result.allocation.reset(value.data);
   return result;
+}
+
+void DeviceValue::shareWith(const DeviceValue &owner) {
+  if (!allocation && value.data && value.data == owner.value.data)
+    allocation = owner.allocation;
 }
 
 absl::StatusOr<HostArray> DeviceValue::download() const {
@@ -142,7 +156,7 @@ absl::StatusOr<HostArray> DeviceValue::download() const {
   const auto lowest = static_cast<int64_t>(reach.lowest);
   array.bytes.resize(isStrided ? (static_cast<int64_t>(reach.highest) - lowest + 1) * width : *length);
   const char *start = static_cast<const char *>(value.data) + (isStrided ? (value.offset + lowest) * width : 0);
-  if (absl::Status copied = getDevice().copy(array.bytes.data(), start, array.bytes.size(), KILN_TO_HOST); !copied.ok())
+  if (absl::Status copied = device->copy(array.bytes.data(), start, array.bytes.size(), KILN_TO_HOST); !copied.ok())
     return absl::InternalError(copied.message());
   if (isStrided)
     array.bytes = gatherElements(array.bytes, array.type, array.shape, value.strides, -lowest);

@@ -1,18 +1,28 @@
 #include "client/runtime/Devices.h"
 
 #include "client/runtime/Context.h"
+#include "client/runtime/RecyclingDevice.h"
 #include "client/runtime/vulkan/VulkanDevice.h"
 
 namespace kiln {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Device>> recycle(absl::StatusOr<std::unique_ptr<Device>> device) {
+  if (!device.ok())
+    return device;
+  return std::make_unique<RecyclingDevice>(*std::move(device));
+}
+
+} // namespace
 
 absl::StatusOr<std::unique_ptr<Device>> openDevice(kiln_family family) {
   switch (family) {
   case KILN_CUDA:
-    return openCudaDevice();
+    return recycle(openCudaDevice());
   case KILN_ROCM:
-    return openHipDevice();
+    return recycle(openHipDevice());
   case KILN_VULKAN:
-    return openVulkanDevice();
+    return recycle(openVulkanDevice());
   case KILN_CPU:
     return openCpuDevice();
   }

@@ -29,6 +29,8 @@ public:
 
   std::string name() const override { return model + " (" + architecture + ")"; }
 
+  std::vector<std::string> getTargets() const override { return {architecture}; }
+
   absl::StatusOr<int32_t> rate(const kiln_binary &binary) override {
     return rateRocmTarget(binary.target, architecture);
   }

@@ -26,6 +26,7 @@ public:
   /// Loads a copy, so the file may change afterwards.
   static absl::StatusOr<std::unique_ptr<Library>> loadFile(const std::string &path);
 
+  const kiln_contents &getContents() const { return *contents; }
   std::span<const kiln_entry *const> getEntries() const { return {contents->entries, contents->entry_count}; }
   std::span<const kiln_binary *const> getBinaries() const { return {contents->binaries, contents->binary_count}; }
 

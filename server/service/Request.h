@@ -27,7 +27,7 @@ struct Request {
 /// The error is INVALID_ARGUMENT.
 absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request);
 
-/// INVALID_ARGUMENT if the request asks for a bundle that none of `targets` can be a part of.
+/// INVALID_ARGUMENT if the request's kinds or options do not suit `targets`.
 absl::Status checkTargets(const Request &request, const std::vector<Target> &targets);
 
 /// The error is RESOURCE_EXHAUSTED.

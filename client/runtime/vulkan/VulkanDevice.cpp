@@ -6,6 +6,7 @@
 #include "client/runtime/vulkan/Printing.h"
 #include "client/runtime/vulkan/Stream.h"
 #include "kiln/v1/kernel.pb.h"
+#include "kiln/v1/options.pb.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -55,6 +56,8 @@ public:
 
   kiln_family family() const override { return KILN_VULKAN; }
   std::string name() const override { return driver->properties.deviceName; }
+  std::vector<std::string> getTargets() const override { return {"vulkan"}; }
+  void addEnvironment(v1::Options &options) const override { *options.mutable_vulkan_env() = describe(*driver); }
 
   absl::StatusOr<int32_t> rate(const kiln_binary &binary) override {
     v1::Requirements requirements;

@@ -16,8 +16,12 @@ kiln_unit_test(kiln_runtime_tests
   HipDeviceTest.cpp
   HipHeaderCheck.cpp
   NpyTest.cpp
-  PRIVATE kiln_runtime kiln_fake_hip)
-target_compile_definitions(kiln_runtime_tests PRIVATE FAKE_HIP="$<TARGET_FILE:kiln_fake_hip>")
+  RecyclingDeviceTest.cpp
+  TensorLibraryTest.cpp
+  ThreadPoolTest.cpp
+  PRIVATE kiln_client kiln_runtime kiln_fake_hip)
+target_compile_definitions(kiln_runtime_tests PRIVATE FAKE_HIP="$<TARGET_FILE:kiln_fake_hip>"
+  KILND="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd")
 if(KILN_CUDA_HEADERS)
   target_include_directories(kiln_runtime_tests SYSTEM PRIVATE "${KILN_CUDA_HEADERS}")
 endif()

@@ -26,6 +26,13 @@ std::vector<std::string> rank(Rate rate, const Device &device, const std::vector
   return best;
 }
 
+TEST(Compatibility, DeviceThatIsNewerThanTheTableGetsTheNewestCodeThatItRuns) {
+  EXPECT_THAT(listCudaTargets(90), ElementsAre("sm_90", "compute_90"));
+  EXPECT_THAT(listCudaTargets(101), ElementsAre("sm_100", "compute_100"));
+  EXPECT_THAT(listCudaTargets(990), ElementsAre(testing::StartsWith("compute_")));
+  EXPECT_THAT(listCudaTargets(70), ElementsAre());
+}
+
 TEST(Compatibility, CubinsRunWithinTheirMajorVersionAndPtxFromItsVersionOn) {
   const std::vector<std::string> targets = {"sm_75", "sm_80", "sm_86", "sm_90", "compute_75", "compute_80"};
   EXPECT_THAT(rank(rateCudaTarget, 75, targets), ElementsAre("sm_75", "compute_75"));

@@ -2,30 +2,12 @@
 
 #include "client/runtime/Devices.h"
 #include "tests/unit/runtime/FakeHip.h"
+#include "tests/unit/runtime/Threads.h"
 
 #include <gmock/gmock.h>
 
-#include <latch>
-#include <thread>
-
 namespace kiln {
 namespace {
-
-constexpr int kThreads = 8;
-
-/// Calls `action` with each thread's number, on all of them at once.
-template <typename Action>
-void onManyThreads(Action action) {
-  std::latch start(kThreads);
-  std::vector<std::jthread> threads;
-  threads.reserve(kThreads);
-  for (int number = 0; number < kThreads; ++number) {
-    threads.emplace_back([&, number] {
-      start.arrive_and_wait();
-      action(number);
-    });
-  }
-}
 
 void *getGlobal(Context &context, const char *id, uint32_t index, const char *initial) {
   kiln_binary binary = {.id = id};

@@ -16,6 +16,9 @@ Key getKey(const Job &job, const std::vector<Digest> &inputs = {sha256("module")
 Key getKey(const v1::Options &options) {
   v1::CompileRequest request;
   *request.mutable_options() = options;
+  request.add_kinds(v1::ARTIFACT_KIND_LIBRARY);
+  if (!options.stage().empty())
+    request.add_kinds(v1::ARTIFACT_KIND_IR);
   Job job = makeCompileJob();
   *job.mutable_compile()->mutable_options() = take(resolveRequest(request)).options;
   return getKey(job);
@@ -30,6 +33,12 @@ TEST(Key, EveryOptionChangesIt) {
       v1::Options::GetReflection()->SetBool(&options, field, true);
     else if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT32 && !field->is_repeated())
       v1::Options::GetReflection()->SetUInt32(&options, field, 1);
+    else if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT32)
+      v1::Options::GetReflection()->AddUInt32(&options, field, 2);
+    else if (field->cpp_type() == FieldDescriptor::CPPTYPE_ENUM)
+      v1::Options::GetReflection()->SetEnumValue(&options, field, 1);
+    else if (field->name() == "stage")
+      options.set_stage("admit");
     else if (field->name() == "host")
       options.set_host("aarch64");
     else if (field->name() == "vulkan_env")
@@ -44,6 +53,7 @@ TEST(Key, ExplicitDefaultDoesNotChangeIt) {
   v1::Options options;
   options.set_opt_level(3);
   options.set_ftz(false);
+  options.set_max_rank(5);
   EXPECT_EQ(getKey(options), getKey(v1::Options()));
   options.set_opt_level(0);
   EXPECT_NE(getKey(options), getKey(v1::Options()));

@@ -32,6 +32,7 @@ TEST(ReplyCheck, BrokenPromisesAreRefused) {
       {"result { outcome: OUTCOME_SUCCEEDED }", "not those that were asked for"},
       {"result { outcome: OUTCOME_SUCCEEDED artifacts { kind: ARTIFACT_KIND_ASM extension: 's' } }", "asked for"},
       {"result { outcome: OUTCOME_SUCCEEDED artifacts { kind: ARTIFACT_KIND_BINARY extension: '/x' } }", "extension"},
+      {"result { outcome: OUTCOME_SUCCEEDED artifacts { kind: ARTIFACT_KIND_BINARY extension: '..' } }", "extension"},
       {"result { outcome: OUTCOME_REFUSED diagnostics { severity: SEVERITY_WARNING } }", "no error"},
       {"result { outcome: OUTCOME_REFUSED artifacts {} }", "failure with artifacts"},
       {R"(result { outcome: OUTCOME_REFUSED stages { stage: "a\nb" } })", "invalid name"},

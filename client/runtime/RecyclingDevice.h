@@ -1,0 +1,62 @@
+#pragma once
+
+#include "client/runtime/Device.h"
+#include "support/Units.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
+
+#include <deque>
+#include <memory>
+
+namespace kiln {
+
+/// A device that keeps released memory for the next allocation of the same size, so that the temporaries of a loop, or
+/// of a call that is repeated, cost no call of the driver. The stream runs in order, so a block may be given out again
+/// while enqueued work still uses it.
+class RecyclingDevice final : public Device {
+public:
+  /// Past either limit, the oldest blocks go back to the driver. All do when an allocation fails.
+  static constexpr uint64_t kMostBytes = 1 * kGiB;
+  static constexpr size_t kMostBlocks = 256;
+
+  explicit RecyclingDevice(std::unique_ptr<Device> inner) : inner(std::move(inner)) {}
+  ~RecyclingDevice() override;
+
+  absl::StatusOr<void *> allocate(uint64_t bytes) override;
+  void release(void *address) override;
+
+  kiln_family family() const override { return inner->family(); }
+  std::string name() const override { return inner->name(); }
+  std::vector<std::string> getTargets() const override { return inner->getTargets(); }
+  void addEnvironment(v1::Options &options) const override { inner->addEnvironment(options); }
+  absl::StatusOr<int32_t> rate(const kiln_binary &binary) override { return inner->rate(binary); }
+  absl::Status copy(void *to, const void *from, uint64_t bytes, kiln_direction direction) override {
+    return inner->copy(to, from, bytes, direction);
+  }
+  absl::Status fill(void *address, uint32_t value, uint32_t elementBytes, uint64_t count) override {
+    return inner->fill(address, value, elementBytes, count);
+  }
+  absl::Status launch(const kiln_launch &launch) override { return inner->launch(launch); }
+  absl::Status wait() override { return inner->wait(); }
+  absl::StatusOr<absl::Duration> time(absl::FunctionRef<absl::Status()> enqueue) override {
+    return inner->time(enqueue);
+  }
+
+private:
+  struct Block {
+    void *address;
+    uint64_t bytes;
+  };
+
+  void shrinkTo(uint64_t bytes, size_t blocks) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+
+  const std::unique_ptr<Device> inner;
+  absl::Mutex mutex;
+  absl::flat_hash_map<void *, uint64_t> bytesInUse ABSL_GUARDED_BY(mutex);
+  /// The newest first.
+  std::deque<Block> kept ABSL_GUARDED_BY(mutex);
+  uint64_t keptBytes ABSL_GUARDED_BY(mutex) = 0;
+};
+
+} // namespace kiln

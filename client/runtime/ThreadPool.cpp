@@ -1,0 +1,97 @@
+#include "client/runtime/ThreadPool.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <system_error>
+
+namespace kiln {
+namespace {
+
+unsigned countUsableCpus() {
+  cpu_set_t cpus;
+  return ::sched_getaffinity(::getpid(), sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus)
+                                                                   : std::thread::hardware_concurrency();
+}
+
+} // namespace
+
+struct ThreadPool::Loop {
+  void work() {
+    for (uint64_t index = next++; index < count; index = next++)
+      task(index);
+  }
+
+  const uint64_t count;
+  const absl::FunctionRef<void(uint64_t)> task;
+  /// Or else a result would depend on which thread computed it.
+  std::fenv_t floatMode = {};
+  std::atomic<uint64_t> next = 0;
+  /// Guarded by the pool's mutex.
+  unsigned helperCount = 0;
+};
+
+ThreadPool::ThreadPool(unsigned helperCount) {
+  try {
+    while (helpers.size() < helperCount)
+      helpers.emplace_back(&ThreadPool::help, this);
+  } catch (const std::system_error &) {
+    // A container may limit the number of threads, and the callers can do all the work themselves.
+    return;
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  absl::MutexLock lock(&mutex);
+  isEnding = true;
+  changed.SignalAll();
+}
+
+ThreadPool &ThreadPool::getShared() {
+  // Never destroyed, since an entry may still be running when the process exits.
+  static auto *pool = new ThreadPool(std::max(countUsableCpus(), 1U) - 1);
+  return *pool;
+}
+
+void ThreadPool::run(uint64_t count, absl::FunctionRef<void(uint64_t)> task) {
+  Loop loop{.count = count, .task = task};
+  if (count <= 1 || helpers.empty())
+    return loop.work();
+  std::fegetenv(&loop.floatMode);
+  {
+    absl::MutexLock lock(&mutex);
+    open.push_back(&loop);
+  }
+  for (uint64_t woken = 0; woken < std::min<uint64_t>(count - 1, helpers.size()); ++woken)
+    changed.Signal();
+  loop.work();
+
+  absl::MutexLock lock(&mutex);
+  open.remove(&loop);
+  mutex.Await(absl::Condition(+[](Loop *ending) { return ending->helperCount == 0; }, &loop));
+}
+
+ThreadPool::Loop *ThreadPool::join() {
+  absl::MutexLock lock(&mutex);
+  while (open.empty() && !isEnding)
+    changed.Wait(&mutex);
+  if (open.empty())
+    return nullptr;
+  ++open.front()->helperCount;
+  return open.front();
+}
+
+void ThreadPool::help() {
+  while (Loop *loop = join()) {
+    std::fesetenv(&loop->floatMode);
+    loop->work();
+    absl::MutexLock lock(&mutex);
+    open.remove(loop);
+    --loop->helperCount;
+  }
+}
+
+} // namespace kiln
