@@ -6,4 +6,5 @@ kiln_mlir_library(kiln_input
   SetTarget.cpp
   TensorDialects.cpp
   PASSES Input
-  PUBLIC kiln_ir)
+  PUBLIC kiln_ir
+  PRIVATE kiln_hlo_dialects)

@@ -11,4 +11,5 @@ kiln_mlir_library(kiln_legalize
   Pipelines.cpp
   SpecializeRanks.cpp
   PASSES Legalize
-  PUBLIC kiln_tensor)
+  PUBLIC kiln_tensor
+  PRIVATE kiln_hlo)

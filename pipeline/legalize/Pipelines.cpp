@@ -1,3 +1,4 @@
+#include "pipeline/hlo/Passes.h"
 #include "pipeline/legalize/Passes.h"
 #include "pipeline/tensor/Passes.h"
 
@@ -25,7 +26,7 @@ void addLegalizePasses(OpPassManager &passes, unsigned maxRank) {
   passes.addPass(createLowerShapeOps());
   // Before the lowerings, which take only ranked ops.
   passes.addPass(createSpecializeRanks({.maxRank = maxRank}));
-  // The lowering of HLO goes here.
+  passes.addPass(createLowerHlo());
   passes.addPass(createLowerTosa());
   passes.addPass(createDropSignedness());
   // It takes the tables that a body defines out of that body.

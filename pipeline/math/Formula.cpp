@@ -27,8 +27,8 @@ Result build(Operand a, Operand b, Attributes... attributes) {
 
 } // namespace
 
-Formula::Formula(Operation *op, Type type, bool fusedFma)
-    : ImplicitLocOpBuilder(op->getLoc(), op), realType(type), wordType(getWordType(type)), fusedFma(fusedFma),
+Formula::Formula(const ImplicitLocOpBuilder &builder, Type type, bool fusedFma)
+    : ImplicitLocOpBuilder(builder), realType(type), wordType(getWordType(type)), fusedFma(fusedFma),
       width(getFloat(type).getWidth()), precision(getFloat(type).getFPMantissaWidth()),
       maxExponent(APFloat::semanticsMaxExponent(getFloat(type).getFloatSemantics())) {}
 

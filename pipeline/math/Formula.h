@@ -61,7 +61,10 @@ struct Pair {
 class Formula : public mlir::ImplicitLocOpBuilder {
 public:
   /// Builds in front of `op`. With `fusedFma`, the target's `math.fma` is exact and fast, and formulas use it.
-  Formula(mlir::Operation *op, mlir::Type type, bool fusedFma);
+  Formula(mlir::Operation *op, mlir::Type type, bool fusedFma)
+      : Formula(ImplicitLocOpBuilder(op->getLoc(), op), type, fusedFma) {}
+  /// Builds where `builder` does.
+  Formula(const ImplicitLocOpBuilder &builder, mlir::Type type, bool fusedFma);
 
   mlir::Value get(Real real);
   mlir::Value get(Word word);

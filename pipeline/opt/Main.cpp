@@ -1,6 +1,7 @@
 /// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`.
 #include "pipeline/backend/Passes.h"
 #include "pipeline/backend/vulkan/Passes.h"
+#include "pipeline/hlo/Passes.h"
 #include "pipeline/host/Passes.h"
 #include "pipeline/input/Dialects.h"
 #include "pipeline/input/Passes.h"
@@ -21,6 +22,7 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   kiln::registerInputPasses();
+  kiln::registerHloPasses();
   kiln::registerLegalizePasses();
   kiln::registerTensorPasses();
   kiln::registerSchedulePasses();

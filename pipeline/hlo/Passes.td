@@ -1,0 +1,16 @@
+include "mlir/Pass/PassBase.td"
+
+def LowerHlo : Pass<"kiln-lower-hlo", "mlir::ModuleOp"> {
+  let summary = "Lower the ops of the HLO dialects on ranked tensors to linalg";
+  let description = [{
+    What it builds is signless. A `builtin.unrealized_conversion_cast` joins that to each unsigned tensor. Sizes that only
+    run time knows are checked then.
+
+    ```mlir
+    %r = chlo.broadcast_maximum %a, %b : (tensor<2x3xui8>, tensor<3xui8>) -> tensor<2x3xui8>
+    // becomes, between casts
+    %wide = kiln.broadcast %b[%c2, %c3] dimensions [1] : tensor<3xi8> to tensor<2x3xi8>
+    %r = linalg.generic ins(%a, %wide) { arith.maxui }
+    ```
+  }];
+}

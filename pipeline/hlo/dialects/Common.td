@@ -1,0 +1,46 @@
+// What the HLO dialects share: element types, enums and traits.
+#ifndef KILN_HLO_COMMON
+#define KILN_HLO_COMMON
+
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class HloElement<string kinds, string summary>
+    : Type<CPred<"::kiln::hlo::isOfKind($_self, {" # kinds # "})">, summary>;
+
+def HloBoolean : HloElement<"::kiln::hlo::Kind::Boolean", "boolean">;
+def HloInteger : HloElement<"::kiln::hlo::Kind::Signed, ::kiln::hlo::Kind::Unsigned",
+                            "signless or unsigned 2/4/8/16/32/64-bit integer">;
+def HloFloat : HloElement<"::kiln::hlo::Kind::Float", "4/6/8/16/32/64-bit signed float">;
+def HloComplex : HloElement<"::kiln::hlo::Kind::Complex", "complex<f32> or complex<f64>">;
+
+def HloBooleanTensor : TensorOf<[HloBoolean]>;
+def HloIntegerTensor : TensorOf<[HloInteger]>;
+def HloBitsTensor : TensorOf<[HloBoolean, HloInteger]>;
+def HloFloatTensor : TensorOf<[HloFloat]>;
+def HloComplexTensor : TensorOf<[HloComplex]>;
+def HloInexactTensor : TensorOf<[HloFloat, HloComplex]>;
+def HloRealTensor : TensorOf<[HloInteger, HloFloat]>;
+def HloNumberTensor : TensorOf<[HloInteger, HloFloat, HloComplex]>;
+def HloTensor : TensorOf<[HloBoolean, HloInteger, HloFloat, HloComplex]>;
+
+class HloEnum<string name, string summary, list<string> cases>
+    : I32Enum<name, summary, !foreach(at, !range(cases), I32EnumCase<cases[at], at>)> {
+  let cppNamespace = "::kiln::hlo";
+}
+
+def ComparisonDirection
+    : HloEnum<"ComparisonDirection", "the relation that a comparison tests", ["EQ", "NE", "GE", "GT", "LE", "LT"]>;
+def ComparisonType : HloEnum<"ComparisonType", "the order that a comparison uses",
+                             ["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]>;
+
+// Printed as `#dialect<mnemonic CASE>`, and also read as `#dialect.mnemonic<CASE>`.
+class HloEnumAttr<Dialect dialect, EnumInfo cases, string mnemonic> : EnumAttr<dialect, cases, mnemonic> {
+  let cppNamespace = dialect.cppNamespace;
+  let assemblyFormat = "custom<EnumCase>($value)";
+}
+
+#endif
