@@ -206,7 +206,8 @@ def test_printf(device, environment):
     module = launch(
         "%a: i8, %h: f16, %n: index",
         r"""%k = arith.constant 0.25 : f32
-        gpu.printf "%d %u %hhx|%6.2f %e|%+d %c 100%%\n", %a, %a, %a, %h, %k, %n, %tx : i8, i8, i8, f16, f32, index, index
+        gpu.printf "%d %u %hhx|%6.2f %e|%+d %c 100%%\n", %a, %a, %a, %h, %k, %n, %tx
+            : i8, i8, i8, f16, f32, index, index
         gpu.printf "done\n" """,
     )
     done = device.process(module, np.int8(-3), np.float16(1.5), np.int64(-7), environment=environment)
@@ -217,3 +218,42 @@ def test_printf_says_when_output_is_lost(device):
     done = device.process(launch("%x: f64", r'gpu.printf "%.10g\n", %x : f64', 1024, 128), np.float64(1.000000001))
     assert done.stdout.count("1.000000001\n") == 2**16 - 1
     assert "output was lost" in done.stderr
+
+
+def test_deep_nesting_is_right_or_refused(device):
+    def nest(depth):
+        opening = "".join(
+            f"%k{k} = arith.constant {k} : index  %t{k} = arith.cmpi ugt, %tx, %k{k} : index  scf.if %t{k} {{\n"
+            f"memref.store %k{k}, %out[%tx] : memref<128xindex>\n"
+            for k in range(depth)
+        )
+        return launch("%out: memref<128xindex>", opening + "}" * depth, threads=128)
+
+    start = np.full(128, -1)
+    assert_same(device(nest(72), start)[0], np.minimum(np.arange(128), 72) - 1)
+    done = device.process(nest(100), start, status=None)
+    assert "98, 99, 99" in done.stdout if done.returncode == 0 else "nested more than 72 deep" in done.stderr
+
+
+def test_kernels_of_one_binary_have_their_own_resources(device):
+    def mirror(threads, size):
+        tile = f"memref<{size}xi32, 3>"
+        return f"""gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+            threads(%tx, %ty, %tz) in (%sx = {threads}, %sy = %c1, %sz = %c1) {{
+          %tile = memref.alloc() : {tile}
+          %v = memref.load %x[%tx] : memref<?xi32>  memref.store %v, %tile[%tx] : {tile}
+          gpu.barrier
+          %other = affine.apply affine_map<(i, n) -> (n - 1 - i)>(%tx, %sx)
+          %w = memref.load %tile[%other] : {tile}  memref.store %w, %x[%tx] : memref<?xi32>
+          gpu.terminator
+        }}"""
+
+    module = f"""func.func @main(%x: memref<?xi32>) {{
+      %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %c9 = arith.constant 9 : index
+      %n = memref.dim %x, %c0 : memref<?xi32>
+      {mirror("%c9", 6000)}
+      {mirror("%n", 7000)}
+      return
+    }}"""
+    # Without the validation layers, which add up the workgroup memory of all entry points.
+    assert_same(device.run(module, "vulkan", np.arange(20, dtype=np.int32))[0], [*range(19, 8, -1), *range(9)])

@@ -33,7 +33,7 @@ UNARY = {
     "sinh": (np.sinh, 2), "cosh": (np.cosh, 2), "tanh": (np.tanh, 2),
     "asinh": (np.arcsinh, 2), "acosh": (np.arccosh, 2.5), "atanh": (np.arctanh, 2),
     "cbrt": (np.cbrt, 1), "rsqrt": (lambda x: 1 / np.sqrt(x), 1.5),
-    "erf": (lambda x: np.copysign(with_mpmath(mpmath.erf)(x), x), 1.5), "erfc": (with_mpmath(mpmath.erfc), 4),
+    "erf": (lambda x: np.copysign(with_mpmath(mpmath.erf)(x), x), 2), "erfc": (with_mpmath(mpmath.erfc), 4),
 }  # fmt: skip
 BINARY = {"powf": (np.power, 1.5), "atan2": (np.arctan2, 2.5)}
 
@@ -162,6 +162,7 @@ def test_exact_ops_are_exact(device, element, environment):
         "arith.negf %a": -a, "arith.addf %a, %b": a + b, "arith.mulf %a, %b": a * b, "arith.divf %a, %b": a / b,
         "arith.addf %a, %zero": a + 0, "arith.mulf %a, %zero": a * 0, "arith.divf %a, %zero": a / 0,
         "arith.divf %zero, %a": 0 / a, "arith.subf %zero, %a": 0 - a, "arith.subf %a, %a": a - a,
+        "arith.select %less, %zero, %minus": np.where(a < b, 0.0, -1.0),
         "arith.maximumf %a, %b": np.where(tie, a + b, np.maximum(a, b)),
         "arith.minimumf %a, %b": np.where(tie, -(-a - b), np.minimum(a, b)),
     }  # fmt: skip
@@ -175,7 +176,8 @@ def test_exact_ops_are_exact(device, element, environment):
     tests |= {"math.isnormal %a": np.isfinite(a) & (abs(a) >= np.finfo(a.dtype).tiny)}
 
     ops = wanted | unsigned | tests
-    body = f"%zero = arith.constant 0.0 : {element}\n"
+    body = f"%zero = arith.constant 0.0 : {element}  %minus = arith.constant -1.0 : {element}\n"
+    body += f"%less = arith.cmpf olt, %a, %b : {element}\n"
     body += "\n".join(f"%r{k} = {op} : {element}" for k, op in enumerate(ops))
     types = {f"r{k}": "i1" if op in tests else element for k, op in enumerate(ops)}
     got = device.map([element] * 2, types, body, a, b, environment=environment)

@@ -117,7 +117,8 @@ def test_vectors(device, environment):
         vector.store %product, %out[%c0, %c0] : memref<4x4xf32>, vector<4x4xf32>
 
         %mask = vector.create_mask %n : vector<4xi1>
-        %most = vector.mask %mask {{ vector.reduction <maximumf>, %quad : vector<4xf32> into f32 }} : vector<4xi1> -> f32
+        %most = vector.mask %mask {{ vector.reduction <maximumf>, %quad : vector<4xf32> into f32 }}
+            : vector<4xi1> -> f32
         %picked = vector.extract %quad[%n] : f32 from vector<4xf32>
         %sum = arith.addf %most, %picked : f32
         %changed = vector.insert %sum, %quad[%n] : f32 into vector<4xf32>
@@ -166,7 +167,8 @@ def test_workgroup_and_private_memory(device, environment):
         %own = memref.alloca() : memref<4xi8>
         %w = memref.load %tile[%mirror] : memref<64xi8, {SHARED}>
         scf.for %i = %c0 to %c4 step %c1 {{
-          %k = arith.index_cast %i : index to i8  %sum = arith.addi %w, %k : i8  memref.store %sum, %own[%i] : memref<4xi8>
+          %k = arith.index_cast %i : index to i8  %sum = arith.addi %w, %k : i8
+          memref.store %sum, %own[%i] : memref<4xi8>
         }}
         %slot = arith.remui %tx, %c4 : index  %0 = memref.load %own[%slot] : memref<4xi8>
         %1 = memref.load %halves[%mirror] : memref<64xf16, {SHARED}>
@@ -198,6 +200,29 @@ def test_small_tables_are_in_the_kernel_and_large_ones_in_a_buffer(device, serve
     arguments = Compiled(server, module, "-t", "vulkan").kernel["arguments"]
     assert [argument["sourceType"] for argument in arguments] == ["memref<32xf32>", "memref<33xf16>"]
     assert_same(device(module, np.zeros(32, np.float32), environment=environment)[0], small + large[:32])
+
+
+@in_environments("native", "minimal")
+def test_unsigned_and_vector_elements_and_resource_tables(device, environment):
+    module = launch(
+        "%x: memref<4xui8>, %y: memref<4xui32>, %out: memref<2x4xf32>",
+        """%0 = memref.load %x[%c0] : memref<4xui8>  memref.store %0, %x[%c3] : memref<4xui8>
+        %1 = memref.load %y[%c1] : memref<4xui32>  memref.store %1, %y[%c2] : memref<4xui32>
+        %table = memref.get_global @table : memref<4xf32>
+        %rows = memref.alloca() : memref<2xvector<3xf32>>
+        %three = vector.load %table[%c1] : memref<4xf32>, vector<3xf32>
+        memref.store %three, %rows[%c1] : memref<2xvector<3xf32>>
+        %back = memref.load %rows[%c1] : memref<2xvector<3xf32>>
+        vector.store %back, %out[%c1, %c1] : memref<2x4xf32>, vector<3xf32>""",
+        top='memref.global "private" constant @table : memref<4xf32> = dense_resource<blob>',
+    )
+    blob = np.float32([1, 2, 3, 4]).tobytes().hex()
+    module += f'{{-# dialect_resources: {{ builtin: {{ blob: "0x04000000{blob}" }} }} #-}}'
+    inputs = np.uint8([200, 1, 2, 3]), np.uint32([0, 2**32 - 1, 2, 3]), np.zeros((2, 4), np.float32)
+    x, y, out = device(module, *inputs, environment=environment, flags=["--bare-pointers"])
+    assert_same(x, [200, 1, 2, 200])
+    assert_same(y, [0, 2**32 - 1, 2**32 - 1, 3])
+    assert_same(out, [[0, 0, 0, 0], [0, 2, 3, 4]])
 
 
 INTEGER_ATOMICS = {

@@ -104,7 +104,8 @@ def test_an_extended_integer_compares_with_constants(device, cast):
 def test_index_dialect(device):
     a, b = np.int32([7, -7, 9, -1]), np.int32([2, 2, -4, 3])
     body = """%x = index.casts %a : i32 to index  %y = index.casts %b : i32 to index  %k = index.constant 5
-      %q = index.ceildivs %x, %y  %m = index.maxs %q, %x  %s = index.mul %m, %k  %w = index.sizeof  %t = index.add %s, %w
+      %q = index.ceildivs %x, %y  %m = index.maxs %q, %x  %s = index.mul %m, %k  %w = index.sizeof
+      %t = index.add %s, %w
       %r = index.casts %t : index to i32  %less = index.cmp slt(%x, %y)"""
     got = device.map(["i32"] * 2, {"r": "i32", "less": "i1"}, body, a, b, environment=EMULATED)
     assert_same(got["r"], np.maximum(-(-a // b), a) * 5 + 32)
@@ -190,7 +191,8 @@ def test_scalar_arguments(device, environment):
 def test_an_index_is_never_narrowed(device):
     module = launch(
         "%n: index, %out: memref<f32>",
-        "%w = arith.index_cast %n : index to i16  %f = arith.sitofp %w : i16 to f32  memref.store %f, %out[] : memref<f32>",
+        """%w = arith.index_cast %n : index to i16  %f = arith.sitofp %w : i16 to f32
+        memref.store %f, %out[] : memref<f32>""",
     )
     assert "32-bit indices" in device.error(module, np.int64(2**32), np.float32(0), environment=EMULATED)
 

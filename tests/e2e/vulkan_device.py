@@ -61,12 +61,12 @@ class Device:
             flags = [*flags, *write_environment(Path(name), environment)]
             result = method(module, self.target, *inputs, flags=flags, env=variables, **options)
             assert log.exists(), "the validation layers are not installed"
-            assert not log.read_text()
+            assert not log.read_text(), log.read_text()
             return result
 
     def map(self, arguments, results, body, *inputs, **options):
-        """Runs `body` once for each element. It gets %a, %b and %c of the types in `arguments`. `results` has a type for
-        each name that the body defines, and the answer has an array for each."""
+        """Runs `body` once for each element. It gets %a, %b and %c of the types in `arguments`. `results` has a type
+        for each name that the body defines, and the answer has an array for each."""
         rows = {}
         for name, element in results.items():
             rows.setdefault(element, []).append(name)

@@ -65,7 +65,8 @@ struct Offer {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
   VkPhysicalDeviceFloatControlsProperties floats = {.sType =
                                                         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
-  VkPhysicalDeviceDriverProperties maker = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+  VkPhysicalDeviceDriverProperties maker = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES,
+                                            .driverID = VK_DRIVER_ID_MAX_ENUM};
 };
 
 } // namespace
@@ -147,7 +148,7 @@ std::vector<std::string> findLacking(const v1::VulkanEnvironment &offered, const
     bool zeroIsNoLimit = field->number() == v1::VulkanEnvironment::kMaxLoopIterationsFieldNumber;
     if (zeroIsNoLimit && has != 0 && wanted == 0)
       lacking.push_back(absl::StrCat(field->json_name(), " is ", has, ", not unlimited"));
-    else if (has < wanted && !(zeroIsNoLimit && has == 0))
+    else if (has < wanted && (!zeroIsNoLimit || has != 0))
       lacking.push_back(absl::StrCat(field->json_name(), " is ", has, ", not ", wanted));
   }
   if (!reflection.GetUnknownFields(needed).empty())

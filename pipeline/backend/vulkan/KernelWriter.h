@@ -66,8 +66,9 @@ private:
   Words getTypes(mlir::TypeRange types);
   Id getConstant(mlir::TypedAttr value);
   Id callLibrary(uint32_t instruction, Id type, llvm::ArrayRef<Id> operands);
-  /// The same float, in a form that a driver cannot see through.
-  Id hide(Id real, mlir::Type type);
+  /// Whatever it is told to preserve, Mesa's CPU driver simplifies x + 0, x * 0, 0 / x, x / 0 and x - x, and gives -0
+  /// for a choice between 0 and -1. This puts such operands in a form that it cannot see through.
+  void hideZeros(Operation *op, Words &operands);
   LogicalResult writeArithmetic(Operation *op);
   /// Each returns 0 if the op is not one of its own.
   Id writeSimple(Operation *op);

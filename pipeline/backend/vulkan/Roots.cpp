@@ -12,7 +12,7 @@ namespace kiln::vulkan {
 namespace {
 
 /// One SPIR-V instruction lists a table's words, and drivers give each thread its own copy.
-constexpr int64_t kMostPrivateBytes = 128 * 1024;
+constexpr int64_t kMostPrivateBytes = 128 << 10;
 
 MemRefType getType(Value memref) { return cast<MemRefType>(memref.getType()); }
 

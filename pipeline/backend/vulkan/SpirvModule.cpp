@@ -63,7 +63,7 @@ Id SpirvModule::getString(StringRef text) {
 Id SpirvModule::getSpecialized(uint32_t number) {
   Id &known = interned[{spv::OpSpecConstant, number}];
   if (!known) {
-    known = define(Globals, spv::OpSpecConstant, getInteger(32), /*default=*/1);
+    known = define(Globals, spv::OpSpecConstant, getInteger(32), 1);
     decorate(known, spv::DecorationSpecId, number);
   }
   return known;

@@ -161,9 +161,24 @@ LogicalResult KernelWriter::writeArithmetic(Operation *op) {
   return refuse(op);
 }
 
-Id KernelWriter::hide(Id real, Type type) {
-  Id runs = define(spv::OpINotEqual, module.getBool(), {readBuiltIn(spv::BuiltInNumWorkgroups, 0), module.getWord(0)});
-  return define(spv::OpSelect, getType(type), {runs, real, getConstant(FloatAttr::get(type, 2.0))});
+void KernelWriter::hideZeros(Operation *op, Words &operands) {
+  Type type = op->getResult(0).getType();
+  auto hide = [&](Id &real) {
+    Id runs =
+        define(spv::OpINotEqual, module.getBool(), {readBuiltIn(spv::BuiltInNumWorkgroups, 0), module.getWord(0)});
+    real = define(spv::OpSelect, getType(type), {runs, real, getConstant(FloatAttr::get(type, 2.0))});
+  };
+  auto isMinusOne = [](Value value) {
+    FloatAttr constant;
+    return matchPattern(value, m_Constant(&constant)) && constant.getValue().isExactlyValue(-1);
+  };
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op) ||
+      (isa<arith::SelectOp>(op) && llvm::any_of(op->getOperands(), isMinusOne)))
+    for (auto [id, operand] : llvm::zip(operands, op->getOperands()))
+      if (matchPattern(operand, m_PosZeroFloat()))
+        hide(id);
+  if (isa<arith::SubFOp>(op) && operands[0] == operands[1])
+    hide(operands[1]);
 }
 
 Id KernelWriter::writeSimple(Operation *op) {
@@ -174,14 +189,8 @@ Id KernelWriter::writeSimple(Operation *op) {
   const Instruction &instruction = found->second;
   Type type = op->getResult(0).getType();
   Words operands = get(op->getOperands());
-  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>(op) && !hasFlag(op, arith::FastMathFlags::nnan)) {
-    // Mesa's CPU driver simplifies x + 0, x * 0, 0 / x, x / 0 and x - x, whatever it is told to preserve.
-    for (auto [id, operand] : llvm::zip(operands, op->getOperands()))
-      if (matchPattern(operand, m_PosZeroFloat()))
-        id = hide(id, type);
-    if (isa<arith::SubFOp>(op) && operands[0] == operands[1])
-      operands[1] = hide(operands[1], type);
-  }
+  if (isa<FloatType>(type) && !hasFlag(op, arith::FastMathFlags::nnan))
+    hideZeros(op, operands);
   Id result = instruction.inLibrary
                   ? callLibrary(instruction.inLibrary, getType(type), operands)
                   : define(type.isInteger(1) && instruction.logical ? instruction.logical : instruction.opcode,
