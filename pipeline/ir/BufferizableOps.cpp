@@ -11,7 +11,8 @@ using namespace mlir::bufferization;
 namespace kiln {
 namespace {
 
-/// The buffer of `tensor`, or a copy of it if it does not lie in row-major order, as one made from a user's memref may not.
+/// The buffer of `tensor`, or a copy of it if it does not lie in row-major order, as one made from a user's memref may
+/// not.
 FailureOr<Value> getRowMajorBuffer(RewriterBase &rewriter, Value tensor, const BufferizationOptions &options,
                                    BufferizationState &state) {
   FailureOr<Value> buffer = getBuffer(rewriter, tensor, options, state);
@@ -56,6 +57,7 @@ struct FusionModel : DstBufferizableOpInterfaceExternalModel<FusionModel, ir::Fu
         results.push_back(operand);
     }
     auto bufferized = ir::FusionOp::create(rewriter, op->getLoc(), TypeRange(), operands, fusion.getProperties());
+    bufferized->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     rewriter.inlineRegionBefore(fusion.getRegion(), bufferized.getRegion(), bufferized.getRegion().end());
     for (auto [result, old] : llvm::zip(results, fusion.getOutputs())) {
       Value own = *getBuffer(rewriter, old, options, state);

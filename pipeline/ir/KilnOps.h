@@ -7,6 +7,15 @@
 #include <mlir/Interfaces/SideEffectInterfaces.h>
 #include <mlir/Interfaces/ViewLikeInterface.h>
 
+namespace kiln::ir {
+
+/// What `kiln.print` writes, which is no buffer.
+struct StandardOutput : mlir::SideEffects::Resource::Base<StandardOutput> {
+  llvm::StringRef getName() final { return "StandardOutput"; }
+};
+
+} // namespace kiln::ir
+
 #include "pipeline/ir/KilnOpsDialect.h.inc"
 
 #define GET_TYPEDEF_CLASSES
@@ -17,8 +26,8 @@
 
 namespace kiln {
 
-/// On a `linalg.generic` with as many inputs as outputs: its body is a combiner as `kiln.reduce` has one, which takes the
-/// inputs as one set and the outputs as the other, and the initial outputs are its identities.
+/// On a `linalg.generic` with as many inputs as outputs: its body is a combiner as `kiln.reduce` has one, which takes
+/// the inputs as one set and the outputs as the other, and the initial outputs are its identities.
 inline constexpr llvm::StringLiteral kCombinerAttribute = "kiln.combiner";
 
 /// On an allocation that bufferization made.

@@ -33,7 +33,9 @@ def CheckOp : KilnOp<"check", [MemoryEffects<[MemWrite]>]> {
   let hasCanonicalizeMethod = 1;
 }
 
-def PrintOp : KilnOp<"print"> {
+def StandardOutput : Resource<"::kiln::ir::StandardOutput">;
+
+def PrintOp : KilnOp<"print", [MemoryEffects<[MemWrite<StandardOutput>]>]> {
   let summary = "Print a buffer's shape and elements";
   let arguments = (ins StrAttr:$label, Arg<AnyRankedOrUnrankedMemRef, "", [MemRead]>:$buffer);
   let assemblyFormat = "$label $buffer attr-dict `:` type($buffer)";

@@ -102,8 +102,10 @@ void passPointers(FunctionOpInterface kernel, const LLVMTypeConverter &converter
     if (kernel.removeArgAttr(number, kDistinctAttribute))
       kernel.setArgAttr(number, LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
   }
-  if (!llvm::equal(types, kernel.getArgumentTypes()))
-    kernel.setFunctionTypeAttr(TypeAttr::get(kernel.cloneTypeWith(types, kernel.getResultTypes())));
+  if (llvm::equal(types, kernel.getArgumentTypes()))
+    return;
+  kernel.setFunctionTypeAttr(TypeAttr::get(kernel.cloneTypeWith(types, kernel.getResultTypes())));
+  kernel->setAttr("passthrough", b.getStrArrayAttr({kFlatAttribute}));
 }
 
 LogicalResult checkNothingIsLeft(Operation *module, StringRef vendorDialect, StringRef targetName) {
