@@ -100,7 +100,7 @@ private:
     described.getEffects(effects);
     bool read = false;
     for (const MemoryEffects::EffectInstance &effect : effects) {
-      if (effect.getValue() && effect.getValue() != buffer)
+      if (effect.getValue() ? effect.getValue() != buffer : effect.getResource() != SideEffects::DefaultResource::get())
         continue;
       if (!isa<MemoryEffects::Read>(effect.getEffect()))
         return false;
