@@ -49,9 +49,10 @@ absl::Status resolveVulkan(v1::Options &options) {
   if (absl::Status status = checkFieldsAreKnown(options.vulkan_env(), "Vulkan environment field"); !status.ok())
     return status;
   absl::StatusOr<v1::VulkanEnvironment> environment = resolveVulkanEnvironment(options.vulkan_env());
-  if (environment.ok())
-    *options.mutable_vulkan_env() = *std::move(environment);
-  return environment.status();
+  if (!environment.ok())
+    return environment.status();
+  *options.mutable_vulkan_env() = *std::move(environment);
+  return absl::OkStatus();
 }
 
 absl::Status checkLoops(const v1::Options &options) {

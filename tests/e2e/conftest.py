@@ -201,6 +201,14 @@ def run(server):
     return Runner(server)
 
 
+@pytest.fixture(scope="session")
+def scenarios(server, tmp_path_factory):
+    """scenarios.play(scenario, module, host, targets, *flags) calls a library from C; see linking.py."""
+    from linking import Scenarios  # It imports this file.
+
+    return Scenarios(server, tmp_path_factory)
+
+
 @pytest.fixture(params=FAMILIES)
 def target(request):
     """For each family, the target that a device here can run. Without such a device, the test is skipped."""

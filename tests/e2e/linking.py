@@ -1,6 +1,8 @@
 """Builds and runs C programs for either host, under qemu-user where it is not this one."""
 
+import functools
 import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,5 +29,36 @@ class CProgram:
         self.command = [f"qemu-{HOSTS[host]}", "-L", f"/usr/{triple}", path] if is_foreign else [path]
         self.folder = path.parent
 
-    def __call__(self, *arguments):
-        return check_output(*self.command, *arguments, cwd=self.folder)
+    def __call__(self, *arguments, **options):
+        return check_output(*self.command, *arguments, **{"cwd": self.folder, **options})
+
+
+def list_scenarios(file):
+    names = re.findall(r"^SCENARIO\((\w+)\)", (SOURCES / file).read_text(), re.M)
+    assert names
+    return names
+
+
+class Scenarios:
+    """Plays those of library/ against its modules. `folders` is the fixture `tmp_path_factory`."""
+
+    def __init__(self, server, folders):
+        self.server = server
+        self.folders = folders
+        self.build_program = functools.cache(self.build_program)
+        self.build_library = functools.cache(self.build_library)
+
+    def build_program(self, host):
+        path = self.folders.mktemp(host) / "scenarios"
+        return CProgram(path, "-std=gnu23", "-rdynamic", *SOURCES.glob("*.c"), host=host)
+
+    def build_library(self, module, host, targets, *flags):
+        path = self.folders.mktemp("library") / "library.so"
+        flags = ("-t", targets, "--host", host, "--emit", "library", "-o", path, *flags)
+        self.server.kiln("compile", SOURCES / module, *flags)
+        return path
+
+    def play(self, scenario, module, host, targets, *flags):
+        """Fails if the scenario does. It runs in the library's folder."""
+        library = self.build_library(module, host, targets, *flags)
+        self.build_program(host)(library, scenario, cwd=library.parent)

@@ -54,7 +54,7 @@ int main(int count, char **words) {
   library = dlsym(handle, "kiln_library");
   void (*scenario)(void) = (void (*)(void))dlsym(dlopen(NULL, RTLD_NOW), words[2]);
   CHECK(library && scenario);
-  initRecorder(&recorder, library->binaries[0]->family);
+  initRecorder(&recorder, library->binary_count ? library->binaries[0]->family : KILN_CPU);
   scenario();
   CHECK(recorder.live == 0);
   return 0;

@@ -83,7 +83,9 @@ static const char *allocate(kiln_context *context, uint64_t bytes, void **addres
   CHECK(bytes > 0);
   if (stepFails(recorder))
     return kFailure;
-  ++recorder->live;
+  const int live = ++recorder->live;
+  if (live > recorder->mostLive)
+    recorder->mostLive = live;
   *address = toDevice(recorder, memset(__libc_memalign(64, bytes), 0xFF, bytes));
   return NULL;
 }

@@ -15,6 +15,8 @@ typedef struct Recorder {
   atomic_size_t callCount;
   /// What is allocated, by the context or from the C library.
   atomic_int live;
+  /// The most that `live` has been when the context allocated.
+  atomic_int mostLive;
   /// If it is above 0, the step with this number fails. A step is a call of the context or an allocation on the host.
   int failingStep;
   atomic_int steps;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/// A function that Main.c finds by its name, and that test_library_abi.py finds by this macro.
+/// A function that Main.c finds by its name, and that the tests find by this macro.
 #define SCENARIO(name) void name(void)
 
 /// A fresh one for the family of the library's first binary.
