@@ -15,7 +15,15 @@ from tensors import ELEMENTS, Program, Value, assert_same, numbers
 # 0, 1, primes, and sizes at and just past a vector, a subgroup, a tile and a block.
 SIZES = [0, 1, 1, 2, 3, 4, 4, 5, 7, 8, 8, 12, 16, 17, 31, 32, 33, 64, 65, 67, 127, 145, 257, 260, 1031]
 MOST_POINTS = 40_000
-FLAGS = [[], [], [], [], ["--index-bits", "64"], ["--tile-sizes", "3,20", "--unroll-factors", "2,3"], ["--alignment", "4"]]
+FLAGS = [
+    [],
+    [],
+    [],
+    [],
+    ["--index-bits", "64"],
+    ["--tile-sizes", "3,20", "--unroll-factors", "2,3"],
+    ["--alignment", "4"],
+]
 SEEDS = range(*map(int, os.environ.get("KILN_TEST_SEEDS", "0:14").split(":")))
 
 
@@ -50,7 +58,9 @@ class RandomProgram(Program):
 
     def pair(self, first, second, output, combiner=None):
         name, formula = self.random.choice([("add", np.add), ("sub", np.subtract), ("max", np.maximum)])
-        return self.generic([first, second], output, f"%r = {self.op(name)} %x0, %x1 : {self.element}", formula, combiner)
+        return self.generic(
+            [first, second], output, f"%r = {self.op(name)} %x0, %x1 : {self.element}", formula, combiner
+        )
 
     def elementwise(self, value):
         loops = list(range(len(value.shape)))
@@ -67,7 +77,9 @@ class RandomProgram(Program):
         loops = list(range(len(value.shape)))
         kept = [loop for loop in loops if self.random.random() < 0.5][: len(loops) - 1]
         # A subtraction is no combiner, so its loop runs in order.
-        name, function = self.random.choice([("add", np.add), ("add", np.add), ("max", np.maximum), ("sub", np.subtract)])
+        name, function = self.random.choice(
+            [("add", np.add), ("add", np.add), ("max", np.maximum), ("sub", np.subtract)]
+        )
         if name == "sub" and (len(loops) - len(kept) > 1 or math.prod(value.shape) > 5000):
             name, function = "add", np.add
         body = f"%r = {self.op('add')} %x0, %x0 : {self.element}"
@@ -109,13 +121,17 @@ class RandomProgram(Program):
         groups = [[axis] for axis in range(len(value.shape)) if axis != at + 1]
         groups[at].append(at + 1)
         shape = [math.prod(value.shape[axis] for axis in group) for group in groups]
-        stated = [None if any(value.stated[a] is None for a in group) else n for group, n in zip(groups, shape, strict=True)]
+        stated = [
+            None if any(value.stated[a] is None for a in group) else n for group, n in zip(groups, shape, strict=True)
+        ]
         result = Value("", stated, value.array.reshape(shape))
         result.name = self.emit(f"tensor.collapse_shape {value.name} {groups} : {value.type} into {result.type}")
         return result
 
     def pick_slice(self, value):
-        ranges = [range(size)[self.random.choice([0, 0, 1, 4]) :: self.random.choice([1, 1, 1, 2])] for size in value.shape]
+        ranges = [
+            range(size)[self.random.choice([0, 0, 1, 4]) :: self.random.choice([1, 1, 1, 2])] for size in value.shape
+        ]
         ranges = [each[: self.random.choice([None, None, len(each) // 2 + 1])] if each else range(0) for each in ranges]
         text = "".join(str(list(map(get, ranges))) for get in (lambda r: r.start, len, lambda r: r.step))
         return np.ix_(*ranges), text
@@ -137,13 +153,21 @@ class RandomProgram(Program):
         whole.name = self.emit(f"tensor.cast {part.name} : {part.type} to {whole.type}")
         result = Value("", value.stated, value.array.copy())
         result.array[where] = part.array
-        result.name = self.emit(f"tensor.insert_slice {whole.name} into {value.name}{text} : {whole.type} into {value.type}")
+        result.name = self.emit(
+            f"tensor.insert_slice {whole.name} into {value.name}{text} : {whole.type} into {value.type}"
+        )
         return result
 
     def pad(self, value):
         low, high = ([self.random.choice([0, 0, 1, 3]) for _ in value.shape] for _ in range(2))
-        array = np.pad(value.array, list(zip(low, high, strict=True)), constant_values=2) if value.shape else value.array
-        result = Value("", [size and n for size, n in zip([s is not None or None for s in value.stated], array.shape, strict=True)], array)
+        array = (
+            np.pad(value.array, list(zip(low, high, strict=True)), constant_values=2) if value.shape else value.array
+        )
+        result = Value(
+            "",
+            [size and n for size, n in zip([s is not None or None for s in value.stated], array.shape, strict=True)],
+            array,
+        )
         two = self.emit(f"arith.constant {self.dtype.type(2)} : {self.element}")
         indices = ", ".join(f"%i{axis}: index" for axis in range(len(low)))
         result.name = self.emit(
@@ -178,7 +202,11 @@ class RandomProgram(Program):
                 step = self.random.choice(steps if value.shape else [self.elementwise, self.outer])
                 made = step(value)
                 # Past this a float sum would no longer be exact. The op stays in the program, as dead code.
-                if made.array.size <= 2 * MOST_POINTS and np.abs(made.array.astype(float)).sum() < 2**20 and len(made.shape) < 6:
+                if (
+                    made.array.size <= 2 * MOST_POINTS
+                    and np.abs(made.array.astype(float)).sum() < 2**20
+                    and len(made.shape) < 6
+                ):
                     self.values.append(value := made)
                     results += [value] * (self.random.random() < 0.2)
             results.append(value)
