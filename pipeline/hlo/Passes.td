@@ -3,8 +3,8 @@ include "mlir/Pass/PassBase.td"
 def LowerHlo : Pass<"kiln-lower-hlo", "mlir::ModuleOp"> {
   let summary = "Lower the ops of the HLO dialects on ranked tensors to linalg";
   let description = [{
-    What it builds is signless. A `builtin.unrealized_conversion_cast` joins that to each unsigned tensor. Sizes that only
-    run time knows are checked then.
+    What it builds is signless. A `builtin.unrealized_conversion_cast` joins that to each unsigned tensor. Sizes that
+    only run time knows are checked then.
 
     ```mlir
     %r = chlo.broadcast_maximum %a, %b : (tensor<2x3xui8>, tensor<3xui8>) -> tensor<2x3xui8>

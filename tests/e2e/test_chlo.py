@@ -8,7 +8,7 @@ import operator
 import mpmath as mp
 import numpy as np
 import pytest
-from running import BFLOAT16, from_bfloat16, to_bfloat16
+from running import BFLOAT16, from_bfloat16, on_targets, to_bfloat16
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -300,10 +300,12 @@ def test_complex_functions_in_each_part(run, target, bits):
     """On and beside the branch cuts too. NumPy's long doubles have the range that the references need."""
     name, ops, rng = f"complex<f{bits}>", Ops(), np.random.default_rng(0)
     tiny, huge, edge = (1e-30, 3e38, 89.5) if bits == 32 else (1e-200, 1e308, 710.6)
-    sizes = np.array([0, tiny, 1e-4, 0.5, 1 - 2**-20, 1, 1 + 2**-20, np.pi / 2, 3, 12, 25, edge, 1e9, 1e15, huge])
+    sizes = np.array(
+        [0, tiny, 1e-4, 0.5, 1 - 2**-20, 1, 1 + 2**-20, np.pi / 2, 3, 12, 25, edge, 1e9, 2e12, 1e17, 1e18, huge]
+    )
     finite = np.append(join(*all_pairs(np.append(sizes, -sizes))), join(*rng.normal(0, 2, (2, 200))))
     infinite = [complex(*pair) for pair in itertools.product([INF, -INF], [0, -0.0, 1, -4])]
-    z = store(name, np.concatenate([finite, infinite, [complex(NAN, 1), complex(1, NAN)]]))
+    z = store(name, np.concatenate([finite, infinite, [complex(NAN, 1), complex(1, NAN), complex(INF, INF)]]))
     for op in ("sinh", "cosh", "asin", "acos", "asinh", "acosh", "atan", "atanh", "tan"):
         wanted = getattr(np, op.replace("a", "arc", 1) if op[0] == "a" else op)(z.astype(np.clongdouble))
         ops.add(op, [z], store(name, wanted), ulps=8)
@@ -336,6 +338,26 @@ def test_complex_arithmetic_and_order(run, target, bits):
     ops.check(run, target)
 
 
+@on_targets("cpu", "cuda", "rocm")
+@pytest.mark.parametrize(("small", "least", "zero"), [("f8E5M2", 2**-16, -0.0), ("f8E4M3FNUZ", 2**-10, 0.0)])
+def test_neighbours_and_order_of_small_floats(run, target, small, least, zero):
+    wide, narrow = "tensor<4xf32>", f"tensor<4x{small}>"
+    module = f"""
+    func.func @main(%a: {wide}, %b: {wide}) -> ({wide}, tensor<4xi1>) {{
+      %x = arith.truncf %a : {wide} to {narrow}
+      %y = arith.truncf %b : {wide} to {narrow}
+      %next = chlo.next_after %x, %y : {narrow}, {narrow} -> {narrow}
+      %less = chlo.broadcast_compare %next, %x
+          {{comparison_direction = #chlo<comparison_direction LT>, compare_type = #chlo<comparison_type TOTALORDER>}}
+          : ({narrow}, {narrow}) -> tensor<4xi1>
+      %r = arith.extf %next : {narrow} to {wide}
+      return %r, %less : {wide}, tensor<4xi1>
+    }}"""
+    got, less = run(module, target, np.float32([-least, 0, 0, least]), np.float32([1, -1, 1, 1]))
+    assert got.tobytes() == np.float32([zero, -least, least, 2 * least]).tobytes()
+    assert less.tolist() == [False, True, False, False]
+
+
 def test_broadcast_dimensions_and_constants(run, target):
     module = """
     func.func @main(%a: tensor<?x?x?xui32>, %b: tensor<?x?xui32>, %p: tensor<?x1xi1>) -> tensor<?x?x?xui32> {
@@ -344,7 +366,8 @@ def test_broadcast_dimensions_and_constants(run, target):
       %c = chlo.broadcast_add %b, %three : (tensor<?x?xui32>, tensor<?x?xui32>) -> tensor<?x?xui32>
       %q = chlo.broadcast_divide %a, %c {broadcast_dimensions = array<i64: 0, 2>}
           : (tensor<?x?x?xui32>, tensor<?x?xui32>) -> tensor<?x?x?xui32>
-      %r = chlo.broadcast_select %p, %q, %most : (tensor<?x1xi1>, tensor<?x?x?xui32>, tensor<ui32>) -> tensor<?x?x?xui32>
+      %r = chlo.broadcast_select %p, %q, %most
+          : (tensor<?x1xi1>, tensor<?x?x?xui32>, tensor<ui32>) -> tensor<?x?x?xui32>
       return %r : tensor<?x?x?xui32>
     }"""
     rng, p = np.random.default_rng(0), np.array([[True], [False], [True]])

@@ -11,7 +11,7 @@ using namespace formula;
 namespace {
 
 /// Beside this, 1 is lost in any format, and its square is finite in all.
-constexpr double kHuge = 0x1p40;
+constexpr double kHuge = 0x1p58;
 /// From here on exp(-x) is lost beside exp(x).
 constexpr double kOneSided = 20;
 
@@ -83,6 +83,12 @@ private:
   Real root;
 };
 
+/// Of the imaginary part. An infinite real part keeps the result infinite at any angle.
+Real getCosine(Complex z) {
+  Real cosine = call<math::CosOp>(z.im);
+  return select(isNan(cosine) & (abs(z.re) == kInfinity), 1.0, cosine);
+}
+
 /// Kahan's form, which stays accurate near the poles.
 Complex complexTanh(Complex z) {
   Real tangent = call<math::TanOp>(z.im);
@@ -92,7 +98,7 @@ Complex complexTanh(Complex z) {
   Real re = select(z.re == 0.0, z.re, secant2 * sqrt(1.0 + sinh * sinh) * sinh / bottom);
   Real im = select(z.im == 0.0, z.im, tangent / bottom);
 
-  // Only here is the square of sinh, times that of the secant, still sure to be finite.
+  // Further out the real part rounds to 1, and the square of sinh would soon overflow.
   Test isNear = !(abs(z.re) > (z.re.f->width == 32 ? kOneSided / 2 : kOneSided));
   Test isInfinite = abs(z.re) == kInfinity;
   Real decay = call<math::ExpOp>(-abs(z.re));
@@ -142,12 +148,12 @@ Complex complexAtan(Complex z) { return swapParts(complexAtanh(swapParts(z))); }
 
 Complex complexCosh(Complex z) {
   Hyperbolic of(z.re);
-  return {of.timesCosh(call<math::CosOp>(z.im)), of.timesSinh(call<math::SinOp>(z.im))};
+  return {of.timesCosh(getCosine(z)), of.timesSinh(call<math::SinOp>(z.im))};
 }
 
 Complex complexSinh(Complex z) {
   Hyperbolic of(z.re);
-  return {of.timesSinh(call<math::CosOp>(z.im)), of.timesCosh(call<math::SinOp>(z.im))};
+  return {of.timesSinh(getCosine(z)), of.timesCosh(call<math::SinOp>(z.im))};
 }
 
 Complex complexTan(Complex z) { return swapParts(complexTanh(swapParts(z))); }
