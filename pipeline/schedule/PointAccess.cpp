@@ -79,11 +79,14 @@ Value Point::buildAccess(const Accessor &accessor, int64_t lane) {
   Value buffer = kernel.getBuffer(accessor.buffer);
   Value at = locate(accessor, accessor.offset, lane);
   auto store = dyn_cast<ir::StoreOp>(accessor.op);
+  // Both parts of a complex number then move at once.
+  int64_t bytes = std::min(getElementBytes(accessor.type), kernel.getAlignment(accessor.buffer));
+  llvm::MaybeAlign alignment(isa<ComplexType>(accessor.type) && bytes == getElementBytes(accessor.type) ? bytes : 0);
   if (!store)
-    return convert(b, memref::LoadOp::create(b, buffer, at), accessor.type);
+    return convert(b, memref::LoadOp::create(b, buffer, at, /*nontemporal=*/false, alignment), accessor.type);
   if (store.getCombiner().empty())
     memref::StoreOp::create(b, convert(b, store.getValue(), cast<MemRefType>(buffer.getType()).getElementType()),
-                            buffer, at);
+                            buffer, at, /*nontemporal=*/false, alignment);
   else
     buildUpdate(b, store, buffer, at, /*isAtomic=*/!kernel.isCpu());
   return nullptr;

@@ -13,7 +13,8 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
-/// No size of 64 bits has more factors, unless nearly all are 0 or 1. It keeps repeated squaring from taking all memory.
+/// No size of 64 bits has more factors, unless nearly all are 0 or 1. It keeps repeated squaring from taking all
+/// memory.
 constexpr size_t kMostSymbols = 64;
 
 bool holdsSizes(Type type) { return type.isIndex() || (type.isInteger() && type.getIntOrFloatBitWidth() >= 32); }
@@ -51,17 +52,27 @@ Size Shapes::resolve(const Size &size) const {
 }
 
 Size Shapes::readSize(Value integer) {
+  if (auto known = sizes.find(integer); known != sizes.end())
+    return known->second;
+  Size size = findSize(integer);
+  return sizes[integer] = size;
+}
+
+Size Shapes::findSize(Value integer) {
   if (std::optional<int64_t> known = getConstantIntValue(integer))
     return *known;
-  if (numbers.contains({integer, -1}))
-    return getSymbol(integer, -1);
   Operation *op = integer.getDefiningOp();
+  // This is what a broadcast of two sizes comes to.
+  if (isa_and_present<arith::SelectOp, arith::MaxUIOp, arith::MaxSIOp>(op))
+    if (Size last = readSize(op->getOperands().back()); last == readSize(op->getOperands().drop_back().back()))
+      return last;
   // Exporters compute sizes as i32.
   if (isa_and_present<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op) && holdsSizes(integer.getType()) &&
       holdsSizes(op->getOperand(0).getType()))
     return readSize(op->getOperand(0));
   if (isa_and_present<arith::MulIOp>(op) && holdsSizes(integer.getType()))
-    if (Size product = readSize(op->getOperand(0)) * readSize(op->getOperand(1)); product.symbols.size() <= kMostSymbols)
+    if (Size product = readSize(op->getOperand(0)) * readSize(op->getOperand(1));
+        product.symbols.size() <= kMostSymbols)
       return product;
   if (isa_and_present<tensor::DimOp, memref::DimOp>(op)) {
     auto type = cast<ShapedType>(op->getOperand(0).getType());
@@ -80,8 +91,8 @@ Shape Shapes::readShape(Value shaped) {
     return known->second;
 
   Shape shape;
-  auto readDynamic = [&](ValueRange sizes) {
-    auto next = sizes.begin();
+  auto readDynamic = [&](ValueRange dynamic) {
+    auto next = dynamic.begin();
     for (int64_t size : type.getShape())
       shape.push_back(ShapedType::isDynamic(size) ? readSize(*next++) : size);
   };
@@ -134,8 +145,8 @@ Value Shapes::materialize(CodeBuilder &b, const Size &size) {
   return b.mul(product, size.factor);
 }
 
-SmallVector<Value> Shapes::materialize(CodeBuilder &b, ArrayRef<Size> sizes) {
-  return llvm::map_to_vector(sizes, [&](const Size &size) { return materialize(b, size); });
+SmallVector<Value> Shapes::materialize(CodeBuilder &b, ArrayRef<Size> shape) {
+  return llvm::map_to_vector(shape, [&](const Size &size) { return materialize(b, size); });
 }
 
 void Shapes::learn(Operation *op) {
@@ -151,7 +162,8 @@ void Shapes::learnFrom(Value condition) {
     if (auto both = fact.getDefiningOp<arith::AndIOp>())
       facts.insert_range(both->getOperands());
     auto comparison = fact.getDefiningOp<arith::CmpIOp>();
-    if (comparison && comparison.getPredicate() == arith::CmpIPredicate::eq && holdsSizes(comparison.getLhs().getType()))
+    if (comparison && comparison.getPredicate() == arith::CmpIPredicate::eq &&
+        holdsSizes(comparison.getLhs().getType()))
       equate(getSize(comparison.getLhs()), getSize(comparison.getRhs()));
   }
 }

@@ -22,7 +22,7 @@ public:
 
   /// Computes `size` as an index, in host code.
   mlir::Value materialize(CodeBuilder &b, const Size &size);
-  llvm::SmallVector<mlir::Value> materialize(CodeBuilder &b, llvm::ArrayRef<Size> sizes);
+  llvm::SmallVector<mlir::Value> materialize(CodeBuilder &b, llvm::ArrayRef<Size> shape);
 
   /// Takes in what `op` says, if it is a check or an assert.
   void learn(mlir::Operation *op);
@@ -51,6 +51,7 @@ private:
   Size getSymbol(mlir::Value value, int64_t dimension);
   Size resolve(const Size &size) const;
   Size readSize(mlir::Value integer);
+  Size findSize(mlir::Value integer);
   Shape readShape(mlir::Value shaped);
   void learnFrom(mlir::Value condition);
   void equate(Size left, Size right);
@@ -59,6 +60,7 @@ private:
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, unsigned> numbers;
   std::map<Size, unsigned> flags;
   /// Before replacements.
+  llvm::DenseMap<mlir::Value, Size> sizes;
   llvm::DenseMap<mlir::Value, Shape> shapes;
   llvm::SmallVector<unsigned> replaced;
 };

@@ -1,7 +1,5 @@
 #include "pipeline/backend/cuda/NvptxFixes.h"
 
-#include "pipeline/kernel/Kernels.h"
-
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 
@@ -47,28 +45,11 @@ void padToAlignment(GlobalVariable &variable) {
                                   : ConstantStruct::getAnon({value, Constant::getNullValue(padding)}));
 }
 
-/// For the same reason it would read past the end of a tensor, which a device allows but a memory checker reports.
-/// Kiln's own kernels have their wide loads already, and need only pairs joined, such as a complex number's parts.
-void forgetAlignment(Function &kernel) {
-  for (Argument &argument : kernel.args())
-    argument.removeAttr(Attribute::Alignment);
-  for (Instruction &instruction : instructions(kernel)) {
-    auto *load = dyn_cast<LoadInst>(&instruction);
-    if (!load || load->getPointerAddressSpace() == kWorkgroupSpace)
-      continue;
-    uint64_t bytes = kernel.getDataLayout().getTypeStoreSize(load->getType());
-    load->setAlignment(std::min(load->getAlign(), Align(bit_floor(load->getType()->isVectorTy() ? bytes : 2 * bytes))));
-  }
-}
-
 } // namespace
 
 void avoidNvptxFaults(Module &module) {
-  for (Function &function : module) {
+  for (Function &function : module)
     selectSignedBooleans(function);
-    if (function.hasFnAttribute(kFlatAttribute))
-      forgetAlignment(function);
-  }
   storeHalvesAsBits(module);
   for_each(module.globals(), padToAlignment);
 }

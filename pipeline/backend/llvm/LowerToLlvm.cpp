@@ -81,7 +81,7 @@ struct LowerGenericAtomic : ConvertOpToLLVMPattern<memref::GenericAtomicRMWOp> {
 };
 
 /// Makes each flat argument a pointer that says what is known of it.
-void passPointers(FunctionOpInterface kernel, const LLVMTypeConverter &converter) {
+void passPointers(FunctionOpInterface kernel, const LLVMTypeConverter &converter, bool statesAlignment) {
   SmallVector<Type> types(kernel.getArgumentTypes());
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   for (auto [number, type] : llvm::enumerate(types)) {
@@ -98,14 +98,13 @@ void passPointers(FunctionOpInterface kernel, const LLVMTypeConverter &converter
     for (OpOperand *use : uses)
       use->set(memref);
     type = argument.getType();
-    kernel.setArgAttr(number, LLVM::LLVMDialect::getAlignAttrName(), alignment);
+    if (statesAlignment)
+      kernel.setArgAttr(number, LLVM::LLVMDialect::getAlignAttrName(), alignment);
     if (kernel.removeArgAttr(number, kDistinctAttribute))
       kernel.setArgAttr(number, LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
   }
-  if (llvm::equal(types, kernel.getArgumentTypes()))
-    return;
-  kernel.setFunctionTypeAttr(TypeAttr::get(kernel.cloneTypeWith(types, kernel.getResultTypes())));
-  kernel->setAttr("passthrough", b.getStrArrayAttr({kFlatAttribute}));
+  if (!llvm::equal(types, kernel.getArgumentTypes()))
+    kernel.setFunctionTypeAttr(TypeAttr::get(kernel.cloneTypeWith(types, kernel.getResultTypes())));
 }
 
 LogicalResult checkNothingIsLeft(Operation *module, StringRef vendorDialect, StringRef targetName) {
@@ -184,8 +183,10 @@ LogicalResult LlvmLowering::convert(gpu::GPUModuleOp module) const {
   LLVMTypeConverter kernelConverter(context, options);
   configure(converter);
   configure(kernelConverter);
+  // NVPTX would widen three aligned loads to four, past the end of a tensor. There only each access states its
+  // alignment.
   for (FunctionOpInterface kernel : getKernels(module))
-    passPointers(kernel, converter);
+    passPointers(kernel, converter, /*statesAlignment=*/!getTriple().isNVPTX());
   if (barePointers)
     for (FunctionOpInterface kernel : getKernels(module))
       if (isa<func::FuncOp>(kernel))
