@@ -1,5 +1,6 @@
 kiln_mlir_library(kiln_legalize
   AnyRank.cpp
+  CarryFlat.cpp
   CheckTensorTypes.cpp
   DropSignedness.cpp
   Elementwise.cpp

@@ -46,6 +46,17 @@ def SpecializeRanks : Pass<"kiln-specialize-ranks", "mlir::ModuleOp"> {
   let options = [Option<"maxRank", "max-rank", "unsigned", "5", "As --max-rank">];
 }
 
+def CarryFlat : Pass<"kiln-carry-flat", "mlir::ModuleOp"> {
+  let summary = "Let control flow carry an unranked tensor as its elements and its shape, which bufferization can copy";
+  let description = [{
+    ```mlir
+    scf.for ... -> tensor<*xf32>
+    // becomes
+    scf.for ... -> (tensor<?xf32>, !kiln.shape)
+    ```
+  }];
+}
+
 def PrepareTosa : Pass<"kiln-prepare-tosa", "mlir::ModuleOp"> {
   let summary = "Infer the ranks that TOSA ops leave open, and turn TOSA's control flow into scf";
 }

@@ -28,6 +28,7 @@ void addLegalizePasses(OpPassManager &passes, unsigned maxRank) {
   passes.addPass(createSpecializeRanks({.maxRank = maxRank}));
   passes.addPass(createLowerHlo());
   passes.addPass(createLowerTosa());
+  passes.addPass(createCarryFlat());
   passes.addPass(createDropSignedness());
   // It takes the tables that a body defines out of that body.
   passes.addPass(createSimplify());

@@ -31,10 +31,23 @@ LogicalResult takeKnownBranch(scf::IfOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// So that no unranked tensor is made only to be taken apart.
+template <typename Op>
+LogicalResult seeThroughShape(Op op, PatternRewriter &rewriter) {
+  auto source = op.getSource().template getDefiningOp<ir::WithShapeOp>();
+  if (!source)
+    return failure();
+  if constexpr (std::is_same_v<Op, ir::ShapeOfOp>)
+    rewriter.replaceOp(op, source.getShape());
+  else
+    rewriter.modifyOpInPlace(op, [&] { op.getSourceMutable().set(source.getSource()); });
+  return success();
+}
+
 struct SimplifyPass : impl::SimplifyBase<SimplifyPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(takeKnownBranch);
+    patterns.add(takeKnownBranch).add(seeThroughShape<ir::ShapeOfOp>).add(seeThroughShape<ir::ReshapeOp>);
     ir::CheckOp::getCanonicalizationPatterns(patterns, &getContext());
     GreedyRewriteConfig config;
     config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);

@@ -204,3 +204,19 @@ def test_host_reads_and_writes_single_elements(run, target):
     x = np.int32([1, 2, 3])
     assert_same(run(module, target, x, np.int64(2)), [np.int32([9, 2, 3]), np.int32(3), np.int32([3, 9])])
     assert "line 4: the element [3] does not lie within [3]" in run.error(module, target, x, np.int64(3))
+
+
+def test_loop_carries_an_unranked_tensor(run, target):
+    module = """
+    func.func @main(%x: tensor<*xf32>, %y: tensor<*xf32>, %n: index) -> tensor<*xf32> {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x) -> tensor<*xf32> {
+        %b = chlo.broadcast_add %a, %y : (tensor<*xf32>, tensor<*xf32>) -> tensor<*xf32>
+        scf.yield %b : tensor<*xf32>
+      }
+      return %r : tensor<*xf32>
+    }"""
+    x, y = numbers(3), numbers(2, 1)
+    assert_same(run(module, target, x, y, np.int64(0)), [x])
+    assert_same(run(module, target, x, y, np.int64(4)), [x + 4 * y])
