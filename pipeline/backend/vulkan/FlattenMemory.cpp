@@ -135,6 +135,9 @@ private:
         .Case([&](vector::StoreOp store) { return rewriteStore(b, op, store.getBase(), store.getIndices()); })
         .Case<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(
             [&](auto atomic) { return rewriteAtomic(b, op, atomic.getMemref(), atomic.getIndices()); })
+        .Case([&](vector::GatherOp gather) {
+          return rewriteLanes(b, gather, gather.getOffsets(), gather.getPassThru(), gather.getIndices());
+        })
         .Case([&](vector::ScatterOp scatter) {
           return rewriteLanes(b, scatter, scatter.getOffsets(), scatter.getValueToStore(), scatter.getIndices());
         })
@@ -264,7 +267,7 @@ private:
   /// Accesses the elements that the op's mask selects: at their `offsets`, or else one after another.
   template <typename Op>
   LogicalResult rewriteLanes(CodeBuilder &b, Op op, ValueRange indices, Value vector, Value offsets = nullptr) {
-    constexpr bool kLoads = std::is_same_v<Op, vector::ExpandLoadOp>;
+    constexpr bool kLoads = llvm::is_one_of<Op, vector::ExpandLoadOp, vector::GatherOp>::value;
     Element element = getElement(op.getBase());
     Values lanes = takeApart(b, element, vector);
     Values mask = vector::ToElementsOp::create(b, op.getMask()).getElements();

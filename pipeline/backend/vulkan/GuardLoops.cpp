@@ -5,6 +5,7 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/PatternMatch.h>
 
 using namespace mlir;
 
@@ -36,6 +37,46 @@ uint64_t countIterations(Operation *op) {
   std::optional<APInt> trips = loop.getStaticTripCount();
   return llvm::SaturatingMultiply(trips ? trips->getLimitedValue(UINT32_MAX) + 1 : UINT64_MAX,
                                   llvm::SaturatingAdd<uint64_t>(inside, 1));
+}
+
+/// True if a result of the loop is computed in the round that ends it.
+bool endsWithNewValue(scf::WhileOp loop) {
+  return llvm::any_of(llvm::zip(loop.getResults(), loop.getConditionOp().getArgs()), [&](auto pair) {
+    auto [result, value] = pair;
+    return !result.use_empty() && value.getDefiningOp() && loop->isAncestor(value.getDefiningOp());
+  });
+}
+
+/// While other lanes go on, the driver overwrites all that a lane has computed in a loop, except what the loop carries.
+/// So this carries the results into one more round, which only ends the loop.
+void carryResults(scf::WhileOp loop) {
+  CodeBuilder b(loop);
+  size_t count = loop.getNumOperands();
+  SmallVector<Value> initial(loop.getInits());
+  for (Type type : loop.getResultTypes())
+    initial.push_back(arith::ConstantOp::create(b, b.getZeroAttr(type)));
+  initial.push_back(b.constant(b.getI1Type(), 1));
+  auto test = [](OpBuilder &inner, Location location, ValueRange carried) {
+    scf::ConditionOp::create(inner, location, carried.back(), carried);
+  };
+  auto rebuilt = scf::WhileOp::create(b, TypeRange(ValueRange(initial)), initial, test, /*afterBuilder=*/nullptr);
+
+  IRRewriter rewriter(b);
+  scf::ConditionOp condition = loop.getConditionOp();
+  ValueRange carried = rebuilt.getAfterArguments().take_front(count);
+  rewriter.mergeBlocks(loop.getBeforeBody(), rebuilt.getAfterBody(), carried);
+  b.setInsertionPoint(condition);
+  auto branch = scf::IfOp::create(b, carried.getTypes(), condition.getCondition(), /*addThenBlock=*/true,
+                                  /*addElseBlock=*/true);
+  rewriter.mergeBlocks(loop.getAfterBody(), branch.thenBlock(), condition.getArgs());
+  SmallVector<Value> next(branch.getResults());
+  llvm::append_range(next, condition.getArgs());
+  next.push_back(condition.getCondition());
+  scf::YieldOp::create(b, next);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, carried);
+  condition.erase();
+  rewriter.replaceOp(loop, rebuilt.getResults().drop_front(count).drop_back());
 }
 
 LogicalResult checkNesting(Operation *op, unsigned depth = 0) {
@@ -73,6 +114,10 @@ struct GuardLoopsPass : impl::GuardLoopsBase<GuardLoopsPass> {
     auto guard = [&](func::FuncOp kernel, const Features &features) {
       if (features.maxLoopIterations == 0)
         return success();
+      kernel.walk([](scf::WhileOp loop) {
+        if (endsWithNewValue(loop))
+          carryResults(loop);
+      });
       if (failed(checkNesting(kernel)))
         return failure();
       if (countIterations(kernel) < features.maxLoopIterations)

@@ -99,7 +99,7 @@ def WidenTypes : VulkanPass<"widen-types"> {
 }
 
 def GuardLoops : VulkanPass<"guard-loops"> {
-  let summary = "Report it if the driver cuts a thread's loops short";
+  let summary = "Guard against the ways in which Mesa's CPU driver gets loops wrong";
   let description = [{
     Once Mesa's CPU driver has counted 65,535 iterations, every loop ends after its first. A thread that may get there
     ends with a loop of two iterations, and stores a status if it has only one.
@@ -111,6 +111,9 @@ def GuardLoops : VulkanPass<"guard-loops"> {
     scf.if %count < 2 { store the number to the status }
     return
     ```
+
+    Of a lane that leaves a loop before its neighbours, the driver keeps only the values that the loop carries. An
+    `scf.while` with any other result is rebuilt to carry that too.
   }];
   let options = [Option<"number", "number", "unsigned", "1", "What to store in the status">];
 }

@@ -23,5 +23,22 @@ module attributes {kiln.target = "vulkan", kiln.vulkan_env = "max_loop_iteration
       }
       return
     }
+
+    // CHECK-LABEL: @search(
+    // CHECK: %[[LOOP:.*]]:2 = scf.while (%[[FOUND:.*]] = %c0_i32, %[[MORE:.*]] = %true)
+    // CHECK-NEXT: scf.condition(%[[MORE]]) %[[FOUND]], %[[MORE]]
+    // CHECK: memref.store %[[LOOP]]#0
+    func.func @search(%x: memref<?xi32>, %at: index, %one: i32) attributes {gpu.kernel} {
+      %found = scf.while : () -> i32 {
+        %v = memref.load %x[%at] : memref<?xi32>
+        %more = arith.cmpi eq, %v, %one : i32
+        scf.condition(%more) %v : i32
+      } do {
+      ^bb0(%v: i32):
+        scf.yield
+      }
+      memref.store %found, %x[%at] : memref<?xi32>
+      return
+    }
   }
 }
