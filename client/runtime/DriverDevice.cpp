@@ -45,9 +45,11 @@ void DriverDevice::close() {
 }
 
 absl::StatusOr<void *> DriverDevice::allocate(uint64_t bytes) {
+  // An atomic on a narrow element touches its whole word.
+  uint64_t padded = std::max(bytes, (bytes + 3) / 4 * 4);
   void *address = nullptr;
   absl::Status status = whileCurrent([&] {
-    int result = hasAsyncAllocator ? driver.allocateAsync(&address, bytes, stream) : driver.allocate(&address, bytes);
+    int result = hasAsyncAllocator ? driver.allocateAsync(&address, padded, stream) : driver.allocate(&address, padded);
     return result == 0 ? absl::OkStatus() : driver.check(result, "allocate " + formatByteSize(bytes));
   });
   if (!status.ok())
