@@ -4,6 +4,7 @@
 
 #include <mlir/Dialect/Arith/Utils/Utils.h>
 #include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/TypeUtilities.h>
 
 #include <cmath>
 
@@ -130,6 +131,25 @@ Value roundInMode(CodeBuilder &b, Value value, Type type, arith::RoundingMode mo
   return b.bitcast(result, type);
 }
 
+/// LLVM and Vulkan make a bf16 from an integer by way of an f32. This shortens the integer to what an f32 holds, with
+/// an odd last bit if that is inexact, so that it is rounded only once. In f16, any such integer is infinite anyway.
+void avoidDoubleRounding(Operation *op) {
+  constexpr unsigned kKeptBits = 23;
+  Value number = op->getOperand(0);
+  Type type = number.getType();
+  unsigned bits = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  if (!getElementTypeOrSelf(op->getResult(0)).isBF16() || bits <= kKeptBits)
+    return;
+  CodeBuilder b(op);
+  auto constant = [&](const APInt &value) { return createScalarOrSplatConstant(b, b.getLoc(), type, value); };
+  Value size = isa<arith::SIToFPOp>(op) ? math::AbsIOp::create(b, number) : number;
+  Value zeros = b.minU(math::CountLeadingZerosOp::create(b, size), constant(APInt(bits, bits - kKeptBits)));
+  Value lost = b.shiftRight(constant(APInt::getLowBitsSet(bits, bits - kKeptBits)), zeros);
+  Value sticky = b.bitOr(number, b.add(b.bitAnd(number, lost), lost));
+  Value kept = b.bitXor(lost, constant(APInt::getAllOnes(bits)));
+  op->setOperand(0, b.bitAnd(sticky, kept));
+}
+
 /// True if the chip converts from and to this small float by itself.
 bool isNative(Type type, const Chip &chip) {
   if (chip.name == "gfx942")
@@ -167,6 +187,8 @@ struct ExpandConversionsPass : impl::ExpandConversionsBase<ExpandConversionsPass
     if (failed(target))
       return signalPassFailure();
     getOperation().walk([&](Operation *op) {
+      if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+        return avoidDoubleRounding(op);
       if (!isa<arith::ExtFOp, arith::TruncFOp>(op) || !isa<FloatType>(op->getResult(0).getType()))
         return;
       FailureOr<Value> expanded = expand(op, target->getChip());

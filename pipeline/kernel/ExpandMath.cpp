@@ -79,9 +79,19 @@ bool computesWithSmallFloats(Operation *op) {
          (llvm::any_of(op->getOperandTypes(), isSmall) || llvm::any_of(op->getResultTypes(), isSmall));
 }
 
+/// Upstream lowers these integer ops for one row only, and a conversion from an integer to bf16 will use two of them.
+bool hasTooManyRows(Operation *op) {
+  auto type = op->getNumResults() > 0 ? dyn_cast<VectorType>(op->getResult(0).getType()) : nullptr;
+  return type && type.getRank() > 1 &&
+         (isa<math::AbsIOp, math::CountLeadingZerosOp, math::CountTrailingZerosOp, arith::AddUIExtendedOp,
+              arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op) ||
+          (isa<arith::SIToFPOp, arith::UIToFPOp>(op) && type.getElementType().isBF16()));
+}
+
 bool needsScalars(Operation *op) {
   auto truncation = dyn_cast<arith::TruncFOp>(op);
-  return isLibraryOp(op) || computesWithSmallFloats(op) || (truncation && truncation.getRoundingmode());
+  return isLibraryOp(op) || computesWithSmallFloats(op) || hasTooManyRows(op) ||
+         (truncation && truncation.getRoundingmode());
 }
 
 Operation *cloneWith(OpBuilder &builder, Operation *op, ValueRange operands, TypeRange results) {

@@ -10,6 +10,7 @@
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/MemRef/Transforms/Transforms.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/UB/IR/UBOps.h>
 #include <mlir/Dialect/Utils/IndexingUtils.h>
 #include <mlir/Dialect/Vector/Transforms/LoweringPatterns.h>
@@ -68,6 +69,36 @@ struct SplitVectorAccess : OpRewritePattern<Op> {
     return success();
   }
 };
+
+/// Splits a masked access of higher rank along its first dimension.
+template <typename Op>
+LogicalResult splitMaskedAccess(Op op, PatternRewriter &rewriter) {
+  constexpr bool kHasOwnOffsets = std::is_same_v<Op, vector::ScatterOp>;
+  VectorType type = op.getVectorType();
+  auto memref = dyn_cast<MemRefType>(op.getBase().getType());
+  if (type.getRank() < 2 || !memref || (!kHasOwnOffsets && memref.getRank() < type.getRank()))
+    return failure();
+  CodeBuilder b(op.getLoc(), rewriter);
+  Value loaded = op->getNumResults() > 0 ? ub::PoisonOp::create(b, type) : Value();
+  for (int64_t row = 0; row < type.getDimSize(0); ++row) {
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) -> Value {
+      return isa<VectorType>(operand.getType()) ? vector::ExtractOp::create(b, operand, row) : operand;
+    });
+    if constexpr (!kHasOwnOffsets) {
+      Value &index = operands[op.getIndices().getBeginOperandIndex() + memref.getRank() - type.getRank()];
+      index = b.add(index, row);
+    }
+    auto part = cast<Op>(b.clone(*op));
+    part->setOperands(operands);
+    part.removeAlignmentAttr();
+    if (loaded) {
+      part->getResult(0).setType(VectorType::get(type.getShape().drop_front(), type.getElementType()));
+      loaded = vector::InsertOp::create(b, part->getResult(0), loaded, row);
+    }
+  }
+  rewriter.replaceOp(op, loaded ? ValueRange(loaded) : ValueRange());
+  return success();
+}
 
 /// True if a row is chosen at run time. LLVM can do that only for an element of one row.
 bool choosesRow(ArrayRef<int64_t> position, VectorType type) {
@@ -128,9 +159,20 @@ LogicalResult expandAtomicProduct(memref::AtomicRMWOp op, PatternRewriter &rewri
   return success();
 }
 
+/// Switches on the number of the case, which survives being cut to 32 bits.
+void numberCases(scf::IndexSwitchOp op) {
+  CodeBuilder b(op);
+  Value chosen = b.index(op.getNumCases());
+  for (auto [number, value] : llvm::enumerate(op.getCases()))
+    chosen = b.select(b.equal(op.getArg(), value), b.index(static_cast<int64_t>(number)), chosen);
+  op.getArgMutable().set(chosen);
+  op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
+}
+
 void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64) {
   using namespace vector;
   patterns.add<SplitVectorAccess<LoadOp>, SplitVectorAccess<StoreOp>>(patterns.getContext());
+  patterns.add(splitMaskedAccess<MaskedLoadOp>).add(splitMaskedAccess<MaskedStoreOp>).add(splitMaskedAccess<ScatterOp>);
   patterns.add(expandExtract).add(expandInsert);
   populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
   populateVectorTransferPermutationMapLoweringPatterns(patterns);
@@ -174,6 +216,8 @@ FrozenRewritePatternSet getPatterns(ModuleOp module, bool withVectors) {
 struct ExpandStructuredOpsPass : impl::ExpandStructuredOpsBase<ExpandStructuredOpsPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (!isForVulkan(module))
+      module.walk(numberCases);
     // Collecting the vector patterns takes longer than all the rest of this pass does on a small kernel.
     bool hasVectors = false;
     module.walk([&](Operation *op) {

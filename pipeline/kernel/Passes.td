@@ -144,6 +144,8 @@ def ExpandStructuredOps : Pass<"kiln-expand-structured-ops", "mlir::ModuleOp"> {
     %v = vector.transfer_read %m[%i, %j], %pad {in_bounds = [true, true]} : memref<8x8xf32>, vector<2x4xf32>
     // becomes two vector.loads of vector<4xf32>
     ```
+
+    The cases of an `scf.index_switch` are numbered anew, since upstream's lowering compares only their low 32 bits.
   }];
 }
 
@@ -199,7 +201,8 @@ def ExpandConversions : Pass<"kiln-expand-conversions", "mlir::ModuleOp"> {
   let summary = "Rewrite the conversions between scalar floats that LLVM lacks";
   let description = [{
     Those are the ones from and to floats of at most 8 bits, unless the chip has them, and those with a rounding mode,
-    which LLVM takes as a promise about the environment and not as an order.
+    which LLVM takes as a promise about the environment and not as an order. An integer that becomes a bf16 is first
+    shortened, so that it is not rounded twice.
 
     ```mlir
     %y = arith.truncf %x toward_zero : f32 to f16

@@ -186,6 +186,10 @@ def make_vectors():
     batch.add("%r = arith.mulf %a, %a : vector<2x3xf32>", [a], ("f32", x * x))
     batch.add("%r = vector.transpose %a, [1, 0] : vector<2x3xf32> to vector<3x2xf32>", [a], ("f32", x.swapaxes(1, 2)))
     batch.add("%r = vector.shape_cast %a : vector<2x3xi8> to vector<6xi8>", [("i8", x)], ("i8", x.reshape(6, 6)))
+    batch.add("%r = math.absi %a : vector<2x3xi32>", [("i32", x)], ("i32", abs(x)))
+    batch.add("%r = math.ctlz %a : vector<2x3xi32>", [("i32", 2 ** abs(x))], ("i32", 31 - abs(x)))
+    batch.add("%r = math.cttz %a : vector<2x3xi32>", [("i32", 2 ** abs(x))], ("i32", abs(x)))
+    batch.add("%low, %r = arith.mulsi_extended %a, %a : vector<2x3xi8>", [("i8", 9 * x)], ("i8", 81 * x * x >> 8))
     batch.add("%r = arith.cmpf olt, %a, %b : vector<2x3xf32>", [a, ("f32", -x)], ("i1", x < -x))
     body = """%start = arith.constant dense<1.0> : vector<2xf32>
               %r = vector.multi_reduction <add>, %a, %start [1] : vector<2x3xf32> to vector<2xf32>"""
@@ -212,6 +216,70 @@ def make_vectors():
 
 def test_vectors_of_higher_rank(run, target):
     make_vectors().check(run, target)
+
+
+def test_masked_accesses_of_higher_rank(run, target):
+    batch, rng = Batch(), np.random.default_rng(5)
+    x, mask = rng.integers(1, 99, (4, 2, 3)), rng.random((4, 2, 3)) < 0.6
+    grid, row = "memref<3x4xf32>", "memref<8xf32>"
+    values, flags, offsets = (f"vector<2x3x{name}>" for name in ("f32", "i1", "i32"))
+    start = f"""%one = arith.constant 1 : index
+                %none = arith.constant dense<0.0> : {values}
+                %forward = arith.constant dense<[[0, 1, 2], [3, 4, 5]]> : {offsets}
+                %backward = arith.constant dense<[[5, 4, 3], [2, 1, 0]]> : {offsets}
+                %all = vector.constant_mask [2, 3] : {flags}
+                %grid = memref.alloca() : {grid}
+                %row = memref.alloca() : {row}
+             """
+    for body, wanted in {
+        f"""vector.store %a, %grid[%one, %one] : {grid}, {values}
+            %r = vector.maskedload %grid[%one, %one], %b, %none : {grid}, {flags}, {values} into {values}""": x * mask,
+        f"""vector.store %none, %grid[%one, %one] : {grid}, {values}
+            vector.maskedstore %grid[%one, %one], %b, %a : {grid}, {flags}, {values}
+            %r = vector.load %grid[%one, %one] : {grid}, {values}""": x * mask,
+        f"""vector.scatter %row[%one] [%backward], %all, %a : {row}, {offsets}, {flags}, {values}
+            %r = vector.gather %row[%one] [%forward], %b, %none
+                : {row}, {offsets}, {flags}, {values} into {values}""": x[:, ::-1, ::-1] * mask,
+    }.items():
+        batch.add(start + body, [("f32", x), ("i1", mask)], ("f32", wanted))
+    batch.check(run, target)
+
+
+def test_a_thread_that_leaves_a_loop_early_keeps_its_results(run, target):
+    """Each thread searches from its own place for a number that is not 1."""
+    batch, x = Batch(), np.int32([1, 1, 5, 1, 1, 1, 1, 7, 9, 1, 4, 1, 1, 1, 1, 8])
+    body = f"""%one = arith.constant 1 : i32
+      %step = arith.constant 1 : index
+      %end, %r = scf.while (%at = %i) : (index) -> (index, i32) {{
+        %v = memref.load {batch.pass_array("memref<16xi32>", x)}[%at] : memref<16xi32>
+        %more = arith.cmpi eq, %v, %one : i32
+        %next = arith.addi %at, %step : index
+        scf.condition(%more) %next, %v : index, i32
+      }} do {{
+      ^bb0(%next: index, %v: i32):
+        scf.yield %next : index
+      }}"""
+    batch.add(body, [], ("i32", [x[at:][x[at:] != 1][0] for at in range(16)]))
+    batch.check(run, target)
+
+
+def test_a_switch_compares_all_bits_of_its_index(run, target):
+    body = """%n = arith.index_cast %a : i64 to index
+      %r = scf.index_switch %n -> i32
+      case 2 { %v = arith.constant 10 : i32  scf.yield %v : i32 }
+      case 4294967299 { %v = arith.constant 20 : i32  scf.yield %v : i32 }
+      case -1 { %v = arith.constant 30 : i32  scf.yield %v : i32 }
+      default { %v = arith.constant 40 : i32  scf.yield %v : i32 }"""
+    batch = Batch()
+    batch.add(body, [("i64", [2, 2**32 + 3, -1, 2**32 + 2, 3, 2**32 - 1])], ("i32", [10, 20, 30, 40, 40, 40]))
+    batch.check(run, target)
+
+
+def test_an_atomic_on_the_last_bytes_of_a_buffer(run, target):
+    loop = """%one = arith.constant 1 : i8
+      scf.forall (%i, %j) in (5, 3) { %old = memref.atomic_rmw addi %one, %x[%j] : (i8, memref<3xi8>) -> i8 }"""
+    (counts,) = run(function("%x: memref<3xi8>", loop), target, np.int8([1, 2, 3]))
+    assert counts.tolist() == [6, 7, 8]
 
 
 def test_strided_copies_and_transfers_past_the_end(run, gpu_target):

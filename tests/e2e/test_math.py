@@ -132,6 +132,27 @@ def test_rounding_modes(run, target, wide, narrow):
     batch.check(run, target)
 
 
+def test_an_integer_is_rounded_to_bf16_once(run, target):
+    """An f32 on the way would make a tie of each of the first two numbers."""
+    batch = Batch()
+    for name, top in (("i32", 30), ("i64", 40), ("i64", 62)):
+        tie, odd, even = 2**top + 2 ** (top - 8), 2**top + 2 ** (top - 7), 2**top + 2 ** (top - 6)
+        x = np.int64([tie + 1, tie + 2 ** (top - 7) - 1, tie, tie + 2 ** (top - 7), 0, 257])
+        wanted = np.int64([odd, odd, 2**top, even, 0, 256])
+        batch.add(f"%r = arith.uitofp %a : {name} to bf16", [(name, x)], ("bf16", wanted))
+        batch.add(f"%r = arith.sitofp %a : {name} to bf16", [(name, -x)], ("bf16", -wanted))
+        body = f"%r = arith.sitofp %a : vector<2x6x{name}> to vector<2x6xbf16>"
+        batch.add(body, [(name, [[x, -x]])], ("bf16", [[wanted, -wanted]]))
+    batch.check(run, target)
+
+
+def test_an_integer_beyond_f16_stays_infinite_when_it_is_widened(run, target):
+    batch, x = Batch(), np.int64([65519, 65520, 70000, -(2**40), 2**63 - 1])
+    body = "%half = arith.sitofp %a : i64 to f16\n%r = arith.extf %half : f16 to f64"
+    batch.add(body, [("i64", x)], ("f64", [65504, np.inf, np.inf, -np.inf, np.inf]))
+    batch.check(run, target)
+
+
 # The bits of the exponent and the fraction, the bias, and which patterns are no numbers.
 SMALL_FLOATS = {
     "f8E5M2": (5, 2, 15, "ieee"),

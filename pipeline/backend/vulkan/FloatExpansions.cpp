@@ -112,25 +112,6 @@ Values expandLongTruncation(CodeBuilder &b, arith::TruncFOp op) {
   return {arith::TruncFOp::create(b, op.getType(), b.bitcast(bits, b.getF32Type()))};
 }
 
-/// The same for an integer with more bits than an f32 has. In f16, any such integer is infinite anyway.
-template <typename Op>
-Values expandLongConversion(CodeBuilder &b, Op op) {
-  constexpr int64_t kKeptBits = 23;
-  Value number = op.getIn();
-  unsigned bits = getWidth(number);
-  if (!op.getType().isBF16() || bits <= kKeptBits)
-    return {};
-  Value size = number;
-  if (isa<arith::SIToFPOp>(op))
-    size = math::AbsIOp::create(b, number);
-  Value zeros = b.minU(math::CountLeadingZerosOp::create(b, size), bits - kKeptBits);
-  Value lost = b.shiftRight(b.constant(number.getType(), llvm::maxUIntN(bits - kKeptBits)), zeros);
-  Value sticky = b.add(b.bitAnd(number, lost), lost);
-  sticky = b.bitOr(number, sticky);
-  Value odd = b.bitAnd(sticky, b.bitXor(lost, -1));
-  return {arith::TruncFOp::create(b, op.getType(), Op::create(b, b.getF32Type(), odd))};
-}
-
 } // namespace
 
 void addFloatExpansions(RewritePatternSet &patterns) {
@@ -146,8 +127,6 @@ void addFloatExpansions(RewritePatternSet &patterns) {
   addExpansion<arith::NegFOp>(patterns, expandNarrowNegation);
   addExpansion<math::AbsFOp>(patterns, expandNarrowAbs);
   addExpansion<arith::TruncFOp>(patterns, expandLongTruncation);
-  addExpansion<arith::SIToFPOp>(patterns, expandLongConversion<arith::SIToFPOp>);
-  addExpansion<arith::UIToFPOp>(patterns, expandLongConversion<arith::UIToFPOp>);
 }
 
 } // namespace kiln::vulkan
