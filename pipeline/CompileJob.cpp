@@ -3,6 +3,7 @@
 #include "pipeline/AttachBinary.h"
 #include "pipeline/TensorStages.h"
 #include "pipeline/common/ModuleTarget.h"
+#include "pipeline/hlo/Passes.h"
 #include "pipeline/host/Entries.h"
 #include "pipeline/host/Header.h"
 #include "pipeline/host/Passes.h"
@@ -97,6 +98,10 @@ private:
       return stages.run("check-host", host, [](OpPassManager &passes) { passes.addPass(createCheckHostOps()); });
     };
     if (isCpu && failed(checkHost()))
+      return failure();
+    // Before the entries are found, whose arguments are the tuples' leaves.
+    if (needsFlattening(host) &&
+        failed(stages.run("flatten", host, [](OpPassManager &passes) { passes.addPass(createFlattenHlo()); })))
       return failure();
     TensorStages tensors(host, target, options, stages);
     FailureOr<std::vector<v1::Entry>> entries =

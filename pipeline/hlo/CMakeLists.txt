@@ -2,8 +2,19 @@ add_subdirectory(dialects)
 add_subdirectory(scalar)
 
 kiln_mlir_library(kiln_hlo
+  Building.cpp
+  Computation.cpp
+  FlattenHlo.cpp
+  LowerBatchNorm.cpp
   LowerConstants.cpp
+  LowerControl.cpp
+  LowerCustomCalls.cpp
   LowerElementwise.cpp
   LowerHlo.cpp
+  LowerMovement.cpp
+  LowerProducts.cpp
+  LowerReductions.cpp
+  LowerSlicing.cpp
+  LowerSorts.cpp
   PASSES Hlo
   PRIVATE kiln_hlo_dialects kiln_hlo_scalar kiln_ir)

@@ -1,6 +1,7 @@
 #include "pipeline/hlo/Lowerings.h"
 
 #include <mlir/Dialect/Complex/IR/Complex.h>
+#include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 using namespace mlir;
@@ -30,6 +31,27 @@ TypedAttr makeSignlessElements(ElementsAttr value) {
 
 Lowered lower(TensorBuilder &b, chlo::ConstantOp op, ValueRange) {
   return TensorBuilder::Values{arith::ConstantOp::create(b, makeSignlessElements(op.getValue()))};
+}
+
+Lowered lower(TensorBuilder &b, stablehlo::ConstantOp op, ValueRange) {
+  return TensorBuilder::Values{arith::ConstantOp::create(b, makeSignlessElements(op.getValue()))};
+}
+
+Lowered lower(TensorBuilder &b, stablehlo::IotaOp op, ValueRange) {
+  return TensorBuilder::Values{
+      makeIota(b, getIndices(b, op.getType().getShape()), op.getIotaDimension(), op.getType().getElementType())};
+}
+
+Lowered lower(TensorBuilder &b, stablehlo::DynamicIotaOp op, ValueRange) {
+  return TensorBuilder::Values{
+      makeIota(b, readSizes(b, op.getOutputShape()), op.getIotaDimension(), op.getType().getElementType())};
+}
+
+Lowered lower(TensorBuilder &b, stablehlo::GetDimensionSizeOp op, ValueRange operands) {
+  Value size = b.getSizes(operands[0])[op.getDimension()];
+  b.check(b.lessU(size, int64_t{INT32_MAX} + 1), b.message() << "the size " << size << " does not fit an i32");
+  return TensorBuilder::Values{
+      tensor::FromElementsOp::create(b, op.getType(), b.createOrFold<arith::IndexCastOp>(b.getI32Type(), size))};
 }
 
 Lowered lower(TensorBuilder &b, chlo::ConstantLikeOp op, ValueRange operands) {

@@ -1,5 +1,6 @@
 #include "pipeline/hlo/Lowerings.h"
 #include "pipeline/hlo/Passes.h"
+#include "pipeline/ir/KilnOps.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -11,45 +12,71 @@ namespace kiln {
 #define GEN_PASS_DEF_LOWERHLO
 #include "pipeline/hlo/Passes.h.inc"
 
-Type hlo::makeSignless(Type type) {
-  if (auto tensor = dyn_cast<TensorType>(type))
-    return tensor.clone(makeSignless(tensor.getElementType()));
-  return type.isUnsignedInteger() ? IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()) : type;
-}
-
 namespace {
 
-Value changeSignedness(TensorBuilder &b, Value value, Type type) {
-  if (value.getType() == type)
-    return value;
-  auto earlier = value.getDefiningOp<UnrealizedConversionCastOp>();
-  if (earlier && earlier.getNumOperands() == 1 && earlier.getOperand(0).getType() == type)
-    return earlier.getOperand(0);
-  return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
+bool isHlo(Operation *op) {
+  return isa_and_present<chlo::ChloDialect, stablehlo::StablehloDialect>(op->getDialect()) &&
+         !isa<stablehlo::ReturnOp>(op);
+}
+
+hlo::Lowered dispatch(TensorBuilder &b, Operation *op, ValueRange operands) {
+  using namespace stablehlo;
+  return llvm::TypeSwitch<Operation *, hlo::Lowered>(op)
+      .Case<chlo::BroadcastCompareOp, chlo::ConstantLikeOp, chlo::ConstantOp, chlo::TopKOp, BatchNormGradOp,
+            BatchNormInferenceOp, BatchNormTrainingOp, BitcastConvertOp, BroadcastInDimOp, BroadcastOp, CaseOp, ClampOp,
+            CompareOp, ConcatenateOp, ConstantOp, ConvertOp, ConvolutionOp, CustomCallOp, DotGeneralOp, DotOp,
+            DynamicBroadcastInDimOp, DynamicConvOp, DynamicGatherOp, DynamicIotaOp, DynamicPadOp, DynamicReshapeOp,
+            DynamicSliceOp, DynamicUpdateSliceOp, GatherOp, GetDimensionSizeOp, IfOp, IotaOp, MapOp,
+            OptimizationBarrierOp, PadOp, RealDynamicSliceOp, ReduceOp, ReducePrecisionOp, ReduceWindowOp, ReshapeOp,
+            ReverseOp, ScatterOp, SelectAndScatterOp, SliceOp, SortOp, TransposeOp, WhileOp>(
+          [&](auto typed) { return hlo::lower(b, typed, operands); })
+      .Case<CompositeOp, GetTupleElementOp, TupleOp>([&](auto) { return op->emitOpError("is not supported here"); })
+      .Default([&](Operation *) { return hlo::lowerByName(b, op, operands); });
+}
+
+/// A rule about sizes that is already known to be broken is the module's fault, and no run's.
+LogicalResult reportBrokenRules(Operation *op, Operation *before) {
+  for (Operation *built = op->getPrevNode(); built != before; built = built->getPrevNode()) {
+    auto check = dyn_cast<ir::CheckOp>(built);
+    if (!check || getConstantIntValue(check.getCondition()) != 0 || isa<stablehlo::CustomCallOp>(op))
+      continue;
+    // An earlier one may be the cause of this one.
+    if (failed(reportBrokenRules(built, before)))
+      return failure();
+    std::string text = llvm::join(check.getPieces().getAsValueRange<StringAttr>(), "?");
+    return built->emitError(StringRef(text).drop_front(Message(built->getLoc()).pieces[0].size()));
+  }
+  return success();
 }
 
 /// Gives a lowering's result the type that the op declared.
-Value convertResult(TensorBuilder &b, Value result, Type declared) {
-  Type signless = hlo::makeSignless(declared);
+FailureOr<Value> convertResult(TensorBuilder &b, Value result, OpResult declared) {
+  Type signless = hlo::makeSignless(declared.getType());
+  result = hlo::getSignless(b, result);
+  if (!tensor::CastOp::areCastCompatible(result.getType(), signless))
+    return declared.getOwner()->emitOpError() << "gives " << result.getType() << ", not " << declared.getType();
   auto ranked = dyn_cast<RankedTensorType>(signless);
-  return changeSignedness(b, ranked ? b.cast(result, ranked) : tensor::CastOp::create(b, signless, result), declared);
+  return hlo::changeSignedness(b, ranked ? b.cast(result, ranked) : tensor::CastOp::create(b, signless, result),
+                               declared.getType());
 }
 
 LogicalResult replace(Operation *op) {
   if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
     return op->emitOpError("needs to know its operands' ranks here: give them ranks with tensor.cast");
   TensorBuilder b(op);
-  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    return changeSignedness(b, operand, hlo::makeSignless(operand.getType()));
-  });
-  hlo::Lowered results = llvm::TypeSwitch<Operation *, hlo::Lowered>(op)
-                             .Case<chlo::BroadcastCompareOp, chlo::ConstantLikeOp, chlo::ConstantOp>(
-                                 [&](auto typed) { return hlo::lower(b, typed, operands); })
-                             .Default([&](Operation *) { return hlo::lowerByName(b, op, operands); });
-  if (failed(results))
+  Operation *before = op->getPrevNode();
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return hlo::getSignless(b, operand); });
+  hlo::Lowered results = dispatch(b, op, operands);
+  if (failed(results) || failed(reportBrokenRules(op, before)))
     return failure();
-  for (auto [old, result] : llvm::zip_equal(op->getResults(), *results))
-    old.replaceAllUsesWith(convertResult(b, result, old.getType()));
+  if (results->size() != op->getNumResults())
+    return op->emitOpError() << "gives " << results->size() << " results, not " << op->getNumResults();
+  for (auto [old, result] : llvm::zip(op->getResults(), *results)) {
+    FailureOr<Value> converted = convertResult(b, result, old);
+    if (failed(converted))
+      return failure();
+    old.replaceAllUsesWith(*converted);
+  }
   op->erase();
   return success();
 }
@@ -58,14 +85,14 @@ struct LowerHloPass : impl::LowerHloBase<LowerHloPass> {
   void runOnOperation() override {
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) {
-      if (isa_and_present<chlo::ChloDialect>(op->getDialect()))
+      if (isHlo(op))
         ops.push_back(op);
     });
     if (ops.empty())
       return markAllAnalysesPreserved();
     for (Operation *op : ops)
       if (failed(replace(op)))
-        signalPassFailure();
+        return signalPassFailure();
   }
 };
 

@@ -9,4 +9,7 @@ namespace kiln {
 #define GEN_PASS_REGISTRATION
 #include "pipeline/hlo/Passes.h.inc"
 
+/// True if the module has anything for `kiln-flatten-hlo` to do.
+bool needsFlattening(mlir::ModuleOp module);
+
 } // namespace kiln

@@ -1,5 +1,16 @@
 include "mlir/Pass/PassBase.td"
 
+def FlattenHlo : Pass<"kiln-flatten-hlo", "mlir::ModuleOp"> {
+  let summary = "Take tuples apart, call each composite's decomposition, and drop what concerns sharding";
+  let description = [{
+    ```mlir
+    func.func @main() -> tuple<tensor<f32>, tensor<i32>>
+    // becomes
+    func.func @main() -> (tensor<f32>, tensor<i32>)
+    ```
+  }];
+}
+
 def LowerHlo : Pass<"kiln-lower-hlo", "mlir::ModuleOp"> {
   let summary = "Lower the ops of the HLO dialects on ranked tensors to linalg";
   let description = [{

@@ -1,7 +1,5 @@
 #include "pipeline/input/Dialects.h"
 
-#include "pipeline/hlo/dialects/ChloOps.h"
-
 #include "pipeline/input/TensorDialects.h"
 
 #include <mlir/Target/LLVM/NVVM/Target.h>
@@ -37,7 +35,6 @@ DialectRegistry getDialects() {
                   complex::ComplexDialect, DLTIDialect, func::FuncDialect, index::IndexDialect, math::MathDialect,
                   memref::MemRefDialect, nvgpu::NVGPUDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
   addTensorDialects(registry);
-  registry.insert<chlo::ChloDialect>();
   // Each of these registers its dialect too.
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);

@@ -18,6 +18,18 @@ namespace {
 
 bool isMlirBytecode(StringRef bytes) { return isBytecode(llvm::MemoryBufferRef(bytes, kSubmittedName)); }
 
+/// StableHLO's ops that Kiln knows of and does not compile.
+constexpr std::pair<StringLiteral, StringLiteral> kRefusedOps[] = {
+    {"all_gather all_reduce all_to_all collective_broadcast collective_permute cross-replica-sum partition_id "
+     "reduce_scatter replica_id async_start async_done",
+     "a program runs on one device"},
+    {"after_all create_token infeed outfeed recv send", "a program has no tokens or transfers"},
+    {"uniform_dequantize uniform_quantize", "there are no quantized types"},
+    {"cholesky fft triangular_solve", "Kiln has no solvers or transforms"},
+    {"rng rng_bit_generator", "draw numbers from a counter-based generator, such as JAX's default one"},
+    {"einsum set_dimension_size torch_index_select unary_einsum", "it is no part of the specification"},
+};
+
 /// Why `text` cannot be MLIR text, where the parser's first complaint would not say; otherwise nothing.
 StringRef findEncodingFault(StringRef text) {
   if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}) || (text.size() > 3 && !text[0] != !text[1] && //
@@ -75,6 +87,14 @@ LogicalResult readText(StringRef text, const ParserConfig &config, Block &block)
 }
 
 LogicalResult readBytecode(StringRef bytes, const ParserConfig &config, Block &block) {
+  // The name of the program that wrote it stands right behind the version.
+  if (bytes.take_front(32).contains("StableHLO_v")) {
+    InFlightDiagnostic error = emitError(UnknownLoc::get(config.getContext()),
+                                         "portable (VHLO) bytecode is not supported; send the module as text");
+    error.attachNote() << "in Python, that is jax.export.deserialize(data).mlir_module(), or for bare bytecode "
+                       << "str(stablehlo.deserialize_portable_artifact(context, data))";
+    return error;
+  }
   // The reader unwinds through a chain of errors, of which the first has the cause.
   std::string cause;
   {
@@ -92,7 +112,7 @@ LogicalResult readBytecode(StringRef bytes, const ParserConfig &config, Block &b
   InFlightDiagnostic error = emitError(UnknownLoc::get(config.getContext()))
                              << "the bytecode is truncated, damaged or of another MLIR version: " << cause;
   error.attachNote() << "Kiln reads the bytecode of MLIR " << LLVM_VERSION_MAJOR
-                     << "; from another version, send the module as text";
+                     << "; from another version, or with StableHLO in it, send the module as text";
   return error;
 }
 
@@ -111,6 +131,9 @@ InFlightDiagnostic emitUnknownOp(Location location, StringRef name) {
   for (RegisteredOperationName op : context->getRegisteredOperations())
     names.push_back(op.getStringRef().str());
   StringRef dialect = name.split('.').first;
+  for (auto [ops, reason] : kRefusedOps)
+    if (dialect == "stablehlo" && llvm::is_contained(llvm::split(ops, ' '), name.split('.').second))
+      return emitError(location) << "'" << name << "' is not supported: " << reason;
   if (!name.contains('.') || context->getLoadedDialect(dialect))
     return emitError(location) << "unknown op '" << name << "'" << suggestNearest(name, names);
 

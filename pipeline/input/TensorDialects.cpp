@@ -1,5 +1,8 @@
 #include "pipeline/input/TensorDialects.h"
 
+#include "pipeline/hlo/dialects/ChloOps.h"
+#include "pipeline/hlo/dialects/SdyOps.h"
+#include "pipeline/hlo/dialects/StablehloOps.h"
 #include "pipeline/ir/KilnOps.h"
 
 #include <mlir/Dialect/Affine/IR/ValueBoundsOpInterfaceImpl.h>
@@ -26,6 +29,7 @@ using namespace mlir;
 namespace kiln {
 
 void addTensorDialects(DialectRegistry &registry) {
+  registry.insert<chlo::ChloDialect, sdy::SdyDialect, stablehlo::StablehloDialect>();
   registry.insert<bufferization::BufferizationDialect, ir::KilnDialect, linalg::LinalgDialect, shape::ShapeDialect,
                   tensor::TensorDialect, tosa::TosaDialect>();
   for (auto add :

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/Complex/IR/Complex.h>
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 using namespace mlir;
@@ -91,6 +92,37 @@ Value TensorBuilder::zero(Type type) {
     return arith::ConstantOp::create(*this, getZeroAttr(type));
   Attribute part = getZeroAttr(complex.getElementType());
   return complex::ConstantOp::create(*this, type, getArrayAttr({part, part}));
+}
+
+TensorBuilder::Values TensorBuilder::repeatWhile(ValueRange state, Elements goesOn,
+                                                 function_ref<Values(ValueRange)> step) {
+  auto loop = scf::WhileOp::create(*this, state.getTypes(), state);
+  auto types = llvm::to_vector(state.getTypes());
+  SmallVector<Location> locations(state.size(), getLoc());
+  InsertionGuard guard(*this);
+  ValueRange now = createBlock(&loop.getBefore(), {}, types, locations)->getArguments();
+  scf::ConditionOp::create(*this, goesOn(now), now);
+  scf::YieldOp::create(*this, step(createBlock(&loop.getAfter(), {}, types, locations)->getArguments()));
+  return loop.getResults();
+}
+
+TensorBuilder::Values TensorBuilder::chooseTensors(Value condition, function_ref<Values()> thenSide,
+                                                   function_ref<Values()> elseSide) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition))
+    return *known ? thenSide() : elseSide();
+  OperationState state(getLoc(), scf::IfOp::getOperationName(), condition, TypeRange());
+  for (function_ref<Values()> side : {thenSide, elseSide}) {
+    InsertionGuard guard(*this);
+    createBlock(state.addRegion());
+    Values results = side();
+    for (Value &result : results) {
+      auto type = llvm::cast<RankedTensorType>(result.getType());
+      result = cast(result, type.clone(SmallVector<int64_t>(type.getRank(), ShapedType::kDynamic)));
+    }
+    state.types = llvm::to_vector(ValueRange(results).getTypes());
+    scf::YieldOp::create(*this, results);
+  }
+  return OpBuilder::create(state)->getResults();
 }
 
 Operation *TensorBuilder::check(Value condition, const Message &message) {
@@ -180,7 +212,8 @@ Value createGeneric(TensorBuilder &b, ValueRange inputs, Value output, TensorBui
   SmallVector<AffineMap> maps;
   for (Value input : inputs) {
     auto type = dyn_cast<RankedTensorType>(input.getType());
-    maps.push_back(type && type.getRank() > 0 ? b.getMultiDimIdentityMap(rank) : AffineMap::get(rank, 0, b.getContext()));
+    maps.push_back(type && type.getRank() > 0 ? b.getMultiDimIdentityMap(rank)
+                                              : AffineMap::get(rank, 0, b.getContext()));
   }
   maps.push_back(b.getMultiDimIdentityMap(rank));
   auto body = [&](OpBuilder &inner, Location, ValueRange elements) {

@@ -37,6 +37,12 @@ public:
   /// Of any type of element.
   Value zero(mlir::Type type);
 
+  /// An `scf.while` that carries `state`, and gives what that is at the end.
+  Values repeatWhile(mlir::ValueRange state, Elements goesOn, llvm::function_ref<Values(mlir::ValueRange)> step);
+  /// An `scf.if`, or just one side if the condition is constant. The sides' tensors may differ in what sizes are
+  /// static.
+  Values chooseTensors(Value condition, llvm::function_ref<Values()> thenSide, llvm::function_ref<Values()> elseSide);
+
   Message message() { return Message(getLoc()); }
   /// Makes no op, and gives null, if the condition is constant and true.
   mlir::Operation *check(Value condition, const Message &message);

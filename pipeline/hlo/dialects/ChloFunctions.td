@@ -42,3 +42,11 @@ def Chlo_IsPosInfOp : ChloPredicateOp<"is_pos_inf", "Test for the positive infin
 def Chlo_NextAfterOp : ChloBinaryOp<"next_after", "The neighbour of lhs towards rhs">;
 def Chlo_PolygammaOp : ChloBinaryOp<"polygamma", "Derivative number lhs of digamma">;
 def Chlo_ZetaOp : ChloBinaryOp<"zeta", "The sum of (rhs + k)^-lhs over k from 0">;
+
+def Chlo_TopKOp : ChloOp<"top_k", "The k greatest elements of each row, and where they are; of equals the first"> {
+  let arguments = (ins RankedTensorOf<[HloBoolean, HloInteger, HloFloat]>:$operand, ConfinedAttr<I64Attr, [IntNonNegative]>:$k);
+  let results = (outs HloTensor:$values, TensorOf<[I32]>:$indices);
+  let assemblyFormat = [{
+    `(` $operand `,` `k` `=` $k `)` attr-dict `:` type($operand) `->` `(` type($values) `,` type($indices) `)`
+  }];
+}

@@ -25,6 +25,12 @@ std::optional<Kind> getKind(Type element) {
 
 bool isOfKind(Type element, ArrayRef<Kind> kinds) { return llvm::is_contained(kinds, getKind(element)); }
 
+Type makeSignless(Type type) {
+  if (auto tensor = dyn_cast<TensorType>(type))
+    return tensor.clone(makeSignless(tensor.getElementType()));
+  return type.isUnsignedInteger() ? IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()) : type;
+}
+
 namespace {
 
 bool hasOrder(Type element, ComparisonType order) {

@@ -14,6 +14,9 @@ enum class Kind { Boolean, Signed, Unsigned, Float, Complex };
 std::optional<Kind> getKind(mlir::Type element);
 bool isOfKind(mlir::Type element, llvm::ArrayRef<Kind> kinds);
 
+/// Of an element or a tensor.
+mlir::Type makeSignless(mlir::Type type);
+
 /// A comparison's order must be one that its elements have.
 mlir::LogicalResult verifyComparison(mlir::Operation *op, std::optional<ComparisonType> order);
 

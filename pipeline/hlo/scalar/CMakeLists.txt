@@ -1,5 +1,7 @@
 kiln_mlir_library(kiln_hlo_scalar
   Complex.cpp
+  ComplexPowers.cpp
+  Conversions.cpp
   Gamma.cpp
   Integers.cpp
   Meanings.cpp

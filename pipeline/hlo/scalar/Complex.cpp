@@ -18,18 +18,6 @@ constexpr double kOneSided = 20;
 /// For odd functions, f(z) = swap(g(swap(z))) turns a hyperbolic g into a circular f and back.
 Complex swapParts(Complex z) { return {z.im, z.re}; }
 
-/// |z| = most * sqrt(1 + square), which cannot overflow in between. `most` is infinite if either part is.
-struct Magnitude {
-  Magnitude(Real x, Real y) : most(select((x > y) | (x == kInfinity), x, y)), square(0.0) {
-    Real least = select(x > y, y, x);
-    Real ratio = select((most == 0.0) | (most == kInfinity), 0.0, least / most);
-    square = ratio * ratio;
-  }
-
-  Real most;
-  Real square;
-};
-
 /// The square root of 2 (x + iy), for y from 0 on.
 Complex getRootOfDouble(Real x, Real y) {
   Magnitude size(abs(x), y);
@@ -89,6 +77,8 @@ Real getCosine(Complex z) {
   return select(isNan(cosine) & (abs(z.re) == kInfinity), 1.0, cosine);
 }
 
+} // namespace
+
 /// Kahan's form, which stays accurate near the poles.
 Complex complexTanh(Complex z) {
   Real tangent = call<math::TanOp>(z.im);
@@ -106,8 +96,6 @@ Complex complexTanh(Complex z) {
   Real farRe = select(isNan(tangent) & !isInfinite, kNan, copySign(1.0, z.re));
   return {select(isNear, re, farRe), select(isNear, im, farIm)};
 }
-
-} // namespace
 
 Complex complexAsin(Complex z) {
   Arc arc = getArc(z);
@@ -155,6 +143,10 @@ Complex complexSinh(Complex z) {
   Hyperbolic of(z.re);
   return {of.timesSinh(getCosine(z)), of.timesCosh(call<math::SinOp>(z.im))};
 }
+
+Complex complexSin(Complex z) { return swapParts(complexSinh(swapParts(z))); }
+
+Complex complexCos(Complex z) { return complexCosh({-z.im, z.re}); }
 
 Complex complexTan(Complex z) { return swapParts(complexTanh(swapParts(z))); }
 

@@ -52,5 +52,33 @@ Complex complexCosh(Complex z);
 Complex complexSinh(Complex z);
 Complex complexTan(Complex z);
 Complex complexSquare(Complex z);
+Complex complexSin(Complex z);
+Complex complexCos(Complex z);
+Complex complexTanh(Complex z);
+
+// ComplexPowers.cpp
+
+/// |z| = most * sqrt(1 + square), which cannot overflow in between. `most` is infinite if either part is.
+struct Magnitude {
+  /// Of the parts' own magnitudes.
+  Magnitude(Real x, Real y);
+
+  Real most;
+  Real square;
+};
+
+/// The magnitude, as the real part.
+Complex complexAbs(Complex z);
+Complex complexSign(Complex z);
+Complex complexExp(Complex z);
+Complex complexExpm1(Complex z);
+Complex complexLogistic(Complex z);
+/// These are cut along the negative reals.
+Complex complexLog(Complex z);
+Complex complexLog1p(Complex z);
+Complex complexSqrt(Complex z);
+Complex complexRsqrt(Complex z);
+Complex complexCbrt(Complex z);
+Complex complexPow(Complex base, Complex power);
 
 } // namespace kiln::hlo

@@ -57,6 +57,52 @@ Test isInfinite(Real x) { return formula::abs(x) == kInfinity; }
 Test isPositiveInfinity(Real x) { return x == kInfinity; }
 Test isNegativeInfinity(Real x) { return x == -kInfinity; }
 
+Value negateInteger(CodeBuilder &b, ValueRange operands) {
+  return b.sub(b.constant(operands[0].getType(), 0), operands[0]);
+}
+Value invert(CodeBuilder &b, ValueRange operands) { return b.bitXor(operands[0], -1); }
+
+Value getUnsignedSign(CodeBuilder &b, ValueRange operands) { return b.minU(operands[0], 1); }
+
+Value getSign(CodeBuilder &b, ValueRange operands) {
+  return b.bitOr(
+      arith::ShRSIOp::create(b, operands[0],
+                             b.constant(operands[0].getType(), operands[0].getType().getIntOrFloatBitWidth() - 1)),
+      getUnsignedSign(b, operands));
+}
+
+template <typename Op>
+Value toPart(CodeBuilder &b, ValueRange operands) {
+  return Op::create(b, cast<ComplexType>(operands[0].getType()).getElementType(), operands[0]);
+}
+
+Value getZero(CodeBuilder &b, ValueRange operands) {
+  return arith::ConstantOp::create(b, b.getZeroAttr(operands[0].getType()));
+}
+
+Value getMagnitude(CodeBuilder &b, ValueRange operands) {
+  return complex::ReOp::create(b, byParts<complexAbs>(b, operands));
+}
+
+Value raiseComplex(CodeBuilder &b, ValueRange operands) {
+  Formula f(b, cast<ComplexType>(operands[0].getType()).getElementType(), /*fusedFma=*/false);
+  auto getParts = [&](Value z) {
+    return Complex{{&f, complex::ReOp::create(f, z)}, {&f, complex::ImOp::create(f, z)}};
+  };
+  Complex base = getParts(operands[0]);
+  Complex result = complexPow(base, getParts(operands[1]));
+  return makeComplex(b, {result.re.value, result.im.value});
+}
+
+Real getFloatSign(Real x) { return select((x == 0.0) | formula::isNan(x), x, formula::copySign(1.0, x)); }
+Test isFinite(Real x) { return formula::abs(x) < kInfinity; }
+
+/// No exponential here overflows, so a result that is subnormal keeps its digits.
+Real logistic(Real x) {
+  Real decay = call<math::ExpOp>(-formula::abs(x));
+  return select(x < 0.0, decay, 1.0) / (1.0 + decay);
+}
+
 struct Row {
   StringLiteral name;
   /// In the order of `Kind`.
@@ -80,16 +126,42 @@ constexpr Row kRows[] = {
     {"remainder", {nullptr, remainderSigned, remainderUnsigned, as<RemFOp>, nullptr}},
     {"maximum", {as<OrIOp>, as<MaxSIOp>, as<MaxUIOp>, as<MaximumFOp>, maximumComplex}},
     {"minimum", {as<AndIOp>, as<MinSIOp>, as<MinUIOp>, as<MinimumFOp>, minimumComplex}},
-    {"power", {nullptr, as<math::IPowIOp>, powerUnsigned, as<math::PowFOp>, as<complex::PowOp>}},
+    {"power", {nullptr, as<math::IPowIOp>, powerUnsigned, as<math::PowFOp>, raiseComplex}},
     {"square", {nullptr, withItself<MulIOp>, withItself<MulIOp>, withItself<MulFOp>, byParts<complexSquare>}},
     ofAll("select", as<SelectOp>),
 
+    {"negate", {nullptr, negateInteger, negateInteger, as<NegFOp>, as<complex::NegOp>}},
+    {"abs", {nullptr, as<math::AbsIOp>, keep, as<math::AbsFOp>, getMagnitude}},
+    {"sign", {nullptr, getSign, getUnsignedSign, real<getFloatSign>, byParts<complexSign>}},
+
+    ofBits("not", invert),
+    ofIntegers("popcnt", as<math::CtPopOp>),
+    ofIntegers("count_leading_zeros", as<math::CountLeadingZerosOp>),
     ofBits("and", as<AndIOp>),
     ofBits("or", as<OrIOp>),
     ofBits("xor", as<XOrIOp>),
     ofIntegers("shift_left", shiftLeft),
     ofIntegers("shift_right_arithmetic", shiftRightArithmetic),
     ofIntegers("shift_right_logical", shiftRightLogical),
+
+    ofFloats("ceil", as<math::CeilOp>),
+    ofFloats("floor", as<math::FloorOp>),
+    ofFloats("round_nearest_afz", as<math::RoundOp>),
+    ofFloats("round_nearest_even", as<math::RoundEvenOp>),
+
+    ofFloats("cbrt", as<math::CbrtOp>, byParts<complexCbrt>),
+    ofFloats("sqrt", as<math::SqrtOp>, byParts<complexSqrt>),
+    ofFloats("rsqrt", as<math::RsqrtOp>, byParts<complexRsqrt>),
+    ofFloats("exponential", as<math::ExpOp>, byParts<complexExp>),
+    ofFloats("exponential_minus_one", as<math::ExpM1Op>, byParts<complexExpm1>),
+    ofFloats("log", as<math::LogOp>, byParts<complexLog>),
+    ofFloats("log_plus_one", as<math::Log1pOp>, byParts<complexLog1p>),
+    ofFloats("logistic", real<logistic>, byParts<complexLogistic>),
+    ofFloats("sine", as<math::SinOp>, byParts<complexSin>),
+    ofFloats("cosine", as<math::CosOp>, byParts<complexCos>),
+    ofFloats("tanh", as<math::TanhOp>, byParts<complexTanh>),
+    ofFloats("real", keep, toPart<complex::ReOp>),
+    ofFloats("imag", getZero, toPart<complex::ImOp>),
 
     ofFloats("acos", as<math::AcosOp>, byParts<complexAcos>),
     ofFloats("acosh", as<math::AcoshOp>, byParts<complexAcosh>),
@@ -113,6 +185,7 @@ constexpr Row kRows[] = {
     ofFloats("polygamma", real<polygamma>),
     ofFloats("zeta", real<zeta>),
 
+    ofFloats("is_finite", real<isFinite>),
     ofFloats("is_inf", real<isInfinite>),
     ofFloats("is_neg_inf", real<isNegativeInfinity>),
     ofFloats("is_pos_inf", real<isPositiveInfinity>),

@@ -1,0 +1,22 @@
+// Sums of products. A precision or an algorithm is read and not kept, since all bits of the operands are always used.
+
+def Stablehlo_DotOp : StablehloPureOp<"dot", "The product of vectors or matrices", (ins HloRanked:$lhs, HloRanked:$rhs),
+                                      "$lhs `,` $rhs `` custom<Hints>(ref($rhs))">;
+
+def Stablehlo_DotGeneralOp : StablehloPureOp<"dot_general", "A batch of contractions",
+    (ins HloRanked:$lhs, HloRanked:$rhs, DotDimensionsAttr:$dot_dimension_numbers),
+    "$lhs `,` $rhs `,` custom<DotDimensions>($dot_dimension_numbers) `` custom<Hints>(ref($rhs))">;
+
+defvar convolutionArguments = (ins
+    OptionalAttr<DenseI64ArrayAttr>:$window_strides, OptionalAttr<DenseI64ArrayAttr>:$lhs_dilation,
+    OptionalAttr<DenseI64ArrayAttr>:$rhs_dilation, OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
+    ConvDimensionsAttr:$dimension_numbers, ConfinedAttr<I64Attr, [IntPositive]>:$feature_group_count,
+    ConfinedAttr<I64Attr, [IntPositive]>:$batch_group_count);
+
+def Stablehlo_ConvolutionOp : StablehloPureOp<"convolution", "The products of a kernel with each window",
+    !con((ins HloRanked:$lhs, HloRanked:$rhs, OptionalAttr<I64ElementsAttr>:$padding), convolutionArguments),
+    [{`(` operands `)` `dim_numbers` `=` custom<Layouts>($dimension_numbers) `,` `window` `=`
+      custom<Window>($window_strides, $padding, $lhs_dilation, $rhs_dilation, $window_reversal)}]>;
+
+def Stablehlo_DynamicConvOp : StablehloPureOp<"dynamic_conv", "A convolution with computed padding",
+    !con((ins HloRanked:$lhs, HloRanked:$rhs, 2DTensorOf<[HloInteger]>:$padding), convolutionArguments)>;
