@@ -22,7 +22,7 @@ void renameSymbols(ModuleOp module) {
     // LLVM ends a name at a zero byte.
     std::string name = ((isImport ? kImportPrefix : "user.") + symbol.getName()).str();
     if (std::erase(name, '\0') > 0)
-      name = "user" + std::to_string(newNames.size()) + name;
+      name.insert(0, "user" + std::to_string(newNames.size()));
     auto renamed = FlatSymbolRefAttr::get(module.getContext(), name);
     newNames[symbol.getNameAttr()] = renamed;
     symbol.setName(renamed.getAttr());

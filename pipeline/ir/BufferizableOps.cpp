@@ -2,7 +2,9 @@
 #include "pipeline/ir/KilnOps.h"
 
 #include <mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h>
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
 using namespace mlir;
@@ -123,6 +125,13 @@ struct ViewModel : BufferizableOpInterface::ExternalModel<ViewModel<Op>, Op> {
   }
 };
 
+/// For an op whose body runs many times at once, and so must not write in place to a tensor from outside.
+template <typename Op>
+struct ParallelModel : BufferizableOpInterface::ExternalModel<ParallelModel<Op>, Op> {
+  static bool isRepetitiveRegion(Operation *, unsigned) { return true; }
+  static bool isParallelRegion(Operation *, unsigned) { return true; }
+};
+
 } // namespace
 
 void registerBufferizableOps(DialectRegistry &registry) {
@@ -131,6 +140,12 @@ void registerBufferizableOps(DialectRegistry &registry) {
     ir::ReshapeOp::attachInterface<ViewModel<ir::ReshapeOp>>(*context);
     ir::ShapeOfOp::attachInterface<ViewModel<ir::ShapeOfOp>>(*context);
     ir::WithShapeOp::attachInterface<ViewModel<ir::WithShapeOp>>(*context);
+  });
+  registry.addExtension(+[](MLIRContext *context, scf::SCFDialect *) {
+    scf::ParallelOp::attachInterface<ParallelModel<scf::ParallelOp>>(*context);
+  });
+  registry.addExtension(+[](MLIRContext *context, gpu::GPUDialect *) {
+    gpu::LaunchOp::attachInterface<ParallelModel<gpu::LaunchOp>>(*context);
   });
 }
 

@@ -11,6 +11,7 @@ kiln_mlir_library(kiln_legalize
   MoveElements.cpp
   Pipelines.cpp
   SpecializeRanks.cpp
+  TosaOps.cpp
   PASSES Legalize
   PUBLIC kiln_tensor
   PRIVATE kiln_hlo)

@@ -1,9 +1,12 @@
 #include "pipeline/legalize/Passes.h"
 
+#include <mlir/Conversion/AffineToStandard/AffineToStandard.h>
 #include <mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h>
+#include <mlir/Dialect/Affine/IR/AffineOps.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Dominance.h>
 #include <mlir/IR/IRMapping.h>
+#include <mlir/Transforms/DialectConversion.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
@@ -33,6 +36,26 @@ LogicalResult liftBranches(func::FuncOp function) {
   ControlFlowToSCFTransformation transformation;
   DominanceInfo dominance(function);
   return transformCFGToSCF(function.getBody(), transformation, dominance);
+}
+
+/// Bufferization knows neither that an affine loop repeats nor how it carries a tensor.
+LogicalResult lowerAffineRegions(func::FuncOp function) {
+  WalkResult walked = function.walk([](Operation *op) {
+    bool isInAffine = op->getParentOfType<affine::AffineForOp>() || op->getParentOfType<affine::AffineIfOp>() ||
+                      op->getParentOfType<affine::AffineParallelOp>();
+    return isInAffine && hasTensors(op->getOperandTypes()) ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  if (!walked.wasInterrupted())
+    return success();
+  RewritePatternSet patterns(function.getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  ConversionTarget target(*function.getContext());
+  // The affine ops that have no pattern are valid anywhere.
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return isa_and_present<affine::AffineDialect>(op->getDialect()) ? std::nullopt : std::optional(true);
+  });
+  return applyPartialConversion(function, target, std::move(patterns));
 }
 
 class Inliner {
@@ -103,7 +126,7 @@ struct InlineCallsPass : impl::InlineCallsBase<InlineCallsPass> {
     eraseUnusedFunctions(module);
     Inliner inliner(module);
     for (auto function : module.getOps<func::FuncOp>())
-      if (failed(liftBranches(function)))
+      if (failed(liftBranches(function)) || failed(lowerAffineRegions(function)))
         return signalPassFailure();
     for (auto function : module.getOps<func::FuncOp>())
       if (failed(inliner.visit(function)))

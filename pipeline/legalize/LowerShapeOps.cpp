@@ -1,5 +1,6 @@
 #include "pipeline/legalize/AnyRank.h"
 #include "pipeline/legalize/Passes.h"
+#include "pipeline/tensor/Segments.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Conversion/ShapeToStandard/ShapeToStandard.h>
@@ -63,7 +64,11 @@ Value lower(TensorBuilder &b, Operation *op) {
       })
       .Case([&](shape::MaxOp) { return pairUp<arith::MaxSIOp>(b, op); })
       .Case([&](shape::MinOp) { return pairUp<arith::MinSIOp>(b, op); })
-      .Case([&](shape::DivOp) -> Value { return arith::FloorDivSIOp::create(b, op->getOperand(0), op->getOperand(1)); })
+      .Case([&](shape::DivOp) -> Value {
+        Value divisor = op->getOperand(1);
+        b.check(b.compare(arith::CmpIPredicate::ne, divisor, 0), b.message() << "a size cannot be divided by 0");
+        return arith::FloorDivSIOp::create(b, op->getOperand(0), divisor);
+      })
       .Case([&](shape::ConcatOp) -> Value { return tensor::ConcatOp::create(b, /*dim=*/0, op->getOperands()); })
       .Case([&](shape::NumElementsOp) { return countElements(b, getShape(b, op->getOperand(0))); })
       .Case([&](shape::BroadcastOp) {
@@ -95,6 +100,20 @@ Value lower(TensorBuilder &b, Operation *op) {
       .Default(Value());
 }
 
+/// For an op that takes one of the sizes of a tensor or a shape.
+void checkDimension(Operation *op) {
+  Value source = op->getOperand(0);
+  Value dimension = op->getOperand(1);
+  auto type = cast<ShapedType>(source.getType());
+  bool isShape = isa<shape::GetExtentOp>(op);
+  if (!isShape && type.hasRank() &&
+      static_cast<uint64_t>(getConstantIntValue(dimension).value_or(-1)) < type.getShape().size())
+    return;
+  TensorBuilder b(op);
+  Value rank = isShape ? b.getSizes(source)[0] : b.createOrFold<tensor::RankOp>(source);
+  b.check(b.lessU(dimension, rank), b.message() << "a shape of rank " << rank << " has no dimension " << dimension);
+}
+
 struct LowerShapeOpsPass : impl::LowerShapeOpsBase<LowerShapeOpsPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -103,13 +122,24 @@ struct LowerShapeOpsPass : impl::LowerShapeOpsBase<LowerShapeOpsPass> {
       if (isa<shape::ShapeDialect>(op->getDialect()) && !op->hasTrait<OpTrait::IsTerminator>())
         ops.push_back(op);
     });
+    if (!ops.empty())
+      replaceTypes(module);
+    walkHostBlocks(module, [](Block &block) {
+      for (Operation &op : block)
+        if (isa<tensor::DimOp, shape::DimOp, shape::GetExtentOp>(op))
+          checkDimension(&op);
+    });
     if (ops.empty())
       return;
-    replaceTypes(module);
     PatternRewriter rewriter(&getContext());
     for (Operation *op : ops) {
       TensorBuilder b(op);
       rewriter.setInsertionPoint(op);
+      if (isa<shape::WithOp, shape::ValueOfOp, shape::ValueAsShapeOp, shape::FunctionLibraryOp, shape::FuncOp,
+              shape::DebugPrintOp>(op)) {
+        op->emitError() << "'" << op->getName() << "' is not supported";
+        return signalPassFailure();
+      }
       if (auto assuming = dyn_cast<shape::AssumingOp>(op)) {
         Operation *end = assuming.getBody()->getTerminator();
         rewriter.inlineBlockBefore(assuming.getBody(), op);

@@ -1,6 +1,7 @@
 #include "pipeline/ir/TensorBuilder.h"
 #include "pipeline/legalize/Elementwise.h"
 #include "pipeline/legalize/Passes.h"
+#include "pipeline/legalize/TosaOps.h"
 
 #include <mlir/Conversion/TosaToArith/TosaToArith.h>
 #include <mlir/Conversion/TosaToLinalg/TosaToLinalg.h>
@@ -10,6 +11,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tosa/Transforms/Passes.h>
 #include <mlir/IR/Iterators.h>
+#include <mlir/Transforms/DialectConversion.h>
 
 using namespace mlir;
 
@@ -38,14 +40,61 @@ LogicalResult refuse(Operation *op) {
                          << " is not supported";
 }
 
+/// TOSA itself computes with signed numbers only. These ops give the same bits either way, or heed the type.
+constexpr StringLiteral kTakeUnsigned[] = {"add",
+                                           "bitwise_and",
+                                           "bitwise_not",
+                                           "bitwise_or",
+                                           "bitwise_xor",
+                                           "cast",
+                                           "clz",
+                                           "concat",
+                                           "const",
+                                           "gather",
+                                           "identity",
+                                           "logical_left_shift",
+                                           "logical_right_shift",
+                                           "max_pool2d",
+                                           "pad",
+                                           "reduce_product",
+                                           "reduce_sum",
+                                           "rescale",
+                                           "reshape",
+                                           "reverse",
+                                           "scatter",
+                                           "select",
+                                           "slice",
+                                           "sub",
+                                           "tile",
+                                           "transpose"};
+
+LogicalResult checkTypes(Operation *op) {
+  for (Type type : llvm::concat<Type>(llvm::to_vector(op->getOperandTypes()), llvm::to_vector(op->getResultTypes()))) {
+    if (isa<UnrankedTensorType>(type))
+      return refuse(op);
+    if (getElementTypeOrSelf(type).isUnsignedInteger() &&
+        !llvm::is_contained(kTakeUnsigned, op->getName().stripDialect()))
+      return op->emitError() << "'" << op->getName() << "' computes with signed numbers, and cannot take " << type
+                             << "; convert it with 'tosa.cast' or 'tosa.rescale'";
+  }
+  if (auto scatter = dyn_cast<tosa::ScatterOp>(op);
+      scatter && !getElementTypeOrSelf(scatter.getIndices()).isSignlessInteger())
+    return refuse(op);
+  return success();
+}
+
 struct PrepareTosaPass : impl::PrepareTosaBase<PrepareTosaPass> {
   void runOnOperation() override {
     if (findTosaOps(getOperation()).empty())
       return;
     OpPassManager passes(ModuleOp::getOperationName());
     passes.addNestedPass<func::FuncOp>(tosa::createTosaInferShapesPass());
-    passes.addNestedPass<func::FuncOp>(createTosaToSCFPass());
-    if (failed(runPipeline(passes, getOperation())))
+    RewritePatternSet patterns(&getContext());
+    tosa::populateTosaToSCFConversionPatterns(&patterns);
+    ConversionTarget target(getContext());
+    target.markUnknownOpDynamicallyLegal([](Operation *op) { return !isa<tosa::IfOp, tosa::WhileOp>(op); });
+    if (failed(runPipeline(passes, getOperation())) ||
+        failed(applyPartialConversion(getOperation(), target, std::move(patterns))))
       signalPassFailure();
   }
 };
@@ -70,12 +119,14 @@ struct LowerTosaPass : impl::LowerTosaBase<LowerTosaPass> {
     if (ops.empty())
       return;
     for (Operation *op : ops) {
-      if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>) ||
-          llvm::any_of(op->getResultTypes(), llvm::IsaPred<UnrankedTensorType>)) {
-        (void)refuse(op);
+      if (failed(checkTypes(op)))
         return signalPassFailure();
-      }
       broadcastOperands(op);
+      TensorBuilder b(op);
+      if (Value lowered = lowerTosaOp(b, op)) {
+        op->getResult(0).replaceAllUsesWith(b.cast(lowered, cast<RankedTensorType>(op->getResult(0).getType())));
+        op->erase();
+      }
     }
     module.walk([&](scf::IfOp op) { op->setAttr(kOwnBranch, UnitAttr::get(&getContext())); });
     if (failed(convert()))
@@ -87,7 +138,8 @@ struct LowerTosaPass : impl::LowerTosaBase<LowerTosaPass> {
         op.erase();
       }
     });
-    for (Operation *op : llvm::reverse(findTosaOps(module))) {
+    ops = findTosaOps(module);
+    for (Operation *op : llvm::reverse(ops)) {
       if (isOpTriviallyDead(op))
         op->erase();
       else if (!op->hasTrait<OpTrait::ConstantLike>() && failed(refuse(op)))

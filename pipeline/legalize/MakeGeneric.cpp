@@ -9,9 +9,11 @@
 #include <mlir/Dialect/Affine/IR/AffineOps.h>
 #include <mlir/Dialect/Affine/Utils.h>
 #include <mlir/Dialect/Arith/Utils/Utils.h>
+#include <mlir/Dialect/Bufferization/IR/Bufferization.h>
 #include <mlir/Dialect/Complex/IR/Complex.h>
 #include <mlir/Dialect/Linalg/Transforms/Transforms.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
 
 using namespace mlir;
 
@@ -82,13 +84,9 @@ Value lowerReshape(TensorBuilder &b, tensor::ReshapeOp op) {
     return ir::WithShapeOp::create(b, op.getType(), flatten(b, source, countElements(b, shape)), shape);
   }
   Values sizes;
-  Value areSizes = b.constant(b.getI1Type(), 1);
-  for (int64_t dimension = 0; dimension < type.getRank(); ++dimension) {
+  for (int64_t dimension = 0; dimension < type.getRank(); ++dimension)
     sizes.push_back(
         getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), b.extract(op.getShape(), b.index(dimension))));
-    areSizes = b.bitAnd(areSizes, b.compare(arith::CmpIPredicate::sge, sizes.back(), 0));
-  }
-  b.check(areSizes, b.message() << "a tensor cannot have the shape " << sizes);
   return b.cast(b.reshape(source, TensorBuilder::getTensorType(sizes, type.getElementType()), sizes), type);
 }
 
@@ -122,12 +120,70 @@ Value lowerBitcast(TensorBuilder &b, tensor::BitcastOp op) {
                 type);
 }
 
+/// Only fusion knows the op itself.
+Value lowerBroadcast(TensorBuilder &b, ir::BroadcastOp op) {
+  Values own = b.getSizes(op.getSource());
+  return b.generate(op.getType(), op.getSizes(), [&](ValueRange at) {
+    Values indices;
+    for (auto [dimension, size] : llvm::zip(op.getDimensions(), own))
+      indices.push_back(b.select(b.equal(size, 1), b.index(0), at[dimension]));
+    return b.extract(op.getSource(), indices);
+  });
+}
+
+/// Upstream decomposes it only on tensors.
+LogicalResult lowerSoftmax(linalg::SoftmaxOp op) {
+  Type element = getElementTypeOrSelf(op.getInput());
+  if (!isa<FloatType>(element) || element != getElementTypeOrSelf(op.getOutput()))
+    return op.emitError() << "'" << op->getName() << "' needs one type of float, not " << element << " and "
+                          << getElementTypeOrSelf(op.getOutput());
+  TensorBuilder b(op);
+  Value output = op.getOutput();
+  if (auto type = dyn_cast<MemRefType>(op.getInput().getType())) {
+    Value input = bufferization::ToTensorOp::create(b, RankedTensorType::get(type.getShape(), element), op.getInput(),
+                                                    /*restrict=*/true, /*writable=*/false);
+    op->setOperands({input, input});
+  }
+  Value result = op.decomposeOperation(b)->front();
+  if (isa<TensorType>(output.getType()))
+    op->replaceAllUsesWith(ValueRange(result));
+  else
+    bufferization::MaterializeInDestinationOp::create(b, /*result=*/Type(), result, output, /*restrict=*/false,
+                                                      /*writable=*/true);
+  op.erase();
+  return success();
+}
+
+/// The backends read resources only of the common types, and do not look at their length.
+LogicalResult readResource(arith::ConstantOp op) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
+  if (!resource)
+    return success();
+  ShapedType type = resource.getType();
+  Type element = type.getElementType();
+  ArrayRef<char> bytes = resource.getData();
+  auto complex = dyn_cast<ComplexType>(element);
+  Type part = complex ? complex.getElementType() : element;
+  int64_t partBytes = part.isIndex() ? 8 : llvm::divideCeilSigned(part.getIntOrFloatBitWidth(), 8);
+  int64_t needed = type.getNumElements() * partBytes * (complex ? 2 : 1);
+  if (std::cmp_not_equal(bytes.size(), needed))
+    return op.emitError() << type << " needs " << needed << " bytes, but the resource '"
+                          << resource.getRawHandle().getKey() << "' has " << bytes.size();
+  bool isCommon = isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element) ||
+                  (element.isInteger() && llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()));
+  if (element.isInteger(1))
+    op.setValueAttr(DenseElementsAttr::get(type, ArrayRef<bool>(llvm::to_vector_of<bool>(bytes))));
+  else if (!isCommon || bytes.empty())
+    op.setValueAttr(DenseElementsAttr::getFromRawBuffer(type, bytes));
+  return success();
+}
+
 /// Empty if the op stays.
 Values lower(TensorBuilder &b, Operation *op) {
   if (OpTrait::hasElementwiseMappableTraits(op) && !getElementwiseOperands(op).empty())
     return lowerElementwise(b, op);
-  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op); softmax && op->getNumResults() == 1)
-    return softmax.decomposeOperation(b).value_or(Values());
+  if (auto broadcast = dyn_cast<ir::BroadcastOp>(op); broadcast && !isOnHost(op))
+    return {lowerBroadcast(b, broadcast)};
   auto bitcast = dyn_cast<tensor::BitcastOp>(op);
   Value lowered = bitcast ? lowerBitcast(b, bitcast) : lowerMovement(b, op);
   if (!lowered && isOnHost(op))
@@ -165,6 +221,9 @@ LogicalResult lowerInBody(linalg::GenericOp generic, Operation *op) {
 
 struct MakeGenericPass : impl::MakeGenericBase<MakeGenericPass> {
   void runOnOperation() override {
+    if (getOperation().walk([](linalg::SoftmaxOp op) -> WalkResult { return lowerSoftmax(op); }).wasInterrupted() ||
+        getOperation().walk([](arith::ConstantOp op) -> WalkResult { return readResource(op); }).wasInterrupted())
+      return signalPassFailure();
     IRRewriter rewriter(&getContext());
     // What an op becomes stands in front of it, where the walk does not return to.
     getOperation().walk([&](Operation *op) {

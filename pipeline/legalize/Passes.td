@@ -13,8 +13,8 @@ def CheckTensorTypes : Pass<"kiln-check-tensor-types", "mlir::ModuleOp"> {
 def InlineCalls : Pass<"kiln-inline-calls", "mlir::ModuleOp"> {
   let summary = "Inline the functions that take or give tensors, so that their ops can fuse with the caller's";
   let description = [{
-    Branches between blocks become scf first. A function that may call itself stays, and so do all once the module has
-    grown large.
+    Branches between blocks and affine loops become scf first. A function that may call itself stays, and so do all once
+    the module has grown large.
   }];
 }
 
@@ -62,8 +62,10 @@ def PrepareTosa : Pass<"kiln-prepare-tosa", "mlir::ModuleOp"> {
 }
 
 def LowerTosa : Pass<"kiln-lower-tosa", "mlir::ModuleOp"> {
-  let summary = "Turn TOSA into linalg with upstream's conversions, but broadcast at run time without a copy";
+  let summary = "Turn TOSA into linalg, mostly with upstream's conversions";
   let description = [{
+    A broadcast at run time needs no copy.
+
     ```mlir
     tosa.add %a, %b : (tensor<?xf32>, tensor<?xf32>)
     // becomes

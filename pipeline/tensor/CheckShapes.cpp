@@ -20,6 +20,9 @@ namespace kiln {
 
 namespace {
 
+/// As for a static shape.
+constexpr int64_t kMostElements = int64_t{1} << 58;
+
 class ShapeChecker {
 public:
   explicit ShapeChecker(ModuleOp module) : b(module.getLoc(), module.getContext()) {}
@@ -32,14 +35,18 @@ public:
       for (Region &region : op->getRegions()) {
         for (Block &block : region) {
           Shapes::Scope scope(shapes);
+          size_t known = checked.size();
           for (Operation &inner : block)
             visit(&inner);
+          checked.resize(known);
         }
       }
       return;
     }
     if (isFusible(op) || isa<tensor::DimOp>(op))
       op->walk([&](tensor::DimOp dim) { resolve(dim); });
+    if (isa<tensor::EmptyOp, ir::ReshapeOp, ir::BroadcastOp>(op))
+      checkSizes(op->getResult(0));
     llvm::TypeSwitch<Operation *>(op)
         .Case<linalg::GenericOp, ir::ReshapeOp>([&](auto each) { check(each); })
         .Case([&](tensor::ExtractSliceOp slice) { checkSlice(slice, slice.getSource(), slice.getResult()); })
@@ -72,6 +79,28 @@ private:
     op.replaceAllUsesWith(inPlace.choose(op.getIndex(), sizes));
   }
 
+  /// A tensor that is never stored has no allocation to refuse its shape.
+  void checkSizes(Value tensor) {
+    Shape shape = shapes.getShape(tensor);
+    auto isSize = [&](const Size &size) { return shapes.isSize(size) || (size.isStatic() && size.factor >= 0); };
+    if (llvm::all_of(shape, isSize) || llvm::is_contained(checked, shape))
+      return;
+    checked.push_back(shape);
+    SmallVector<Value> sizes = getSizes(tensor);
+    Value fits = getTrue();
+    Value room = b.index(kMostElements);
+    for (Value size : sizes) {
+      fits = b.bitAnd(fits, b.compare(arith::CmpIPredicate::ule, size, room));
+      room = divideByPositive(room, size);
+    }
+    require(fits, [&](Message &message) { message << "a tensor cannot have the shape " << sizes; });
+  }
+
+  /// A divisor below 1 counts as 1.
+  Value divideByPositive(Value dividend, Value divisor) {
+    return b.divU(dividend, b.createOrFold<arith::MaxSIOp>(divisor, b.index(1)));
+  }
+
   void check(ir::ReshapeOp op) {
     if (op.getSource().getType().hasRank())
       require(isEqual(shapes.getCount(op.getSource()), shapes.getCount(op)), [&](Message &message) {
@@ -100,9 +129,11 @@ private:
           message << "the shapes " << getSizes(other) << " and " << getSizes(operand.get()) << " do not match";
         });
     }
-    Shape loops = llvm::map_to_vector<4>(sources, [&](auto source) { return shapes.getShape(source.first)[source.second]; });
+    Shape loops =
+        llvm::map_to_vector<4>(sources, [&](auto source) { return shapes.getShape(source.first)[source.second]; });
     for (OpOperand &operand : op->getOpOperands())
-      if (AffineMap map = op.getMatchingIndexingMap(&operand); !llvm::all_of(map.getResults(), llvm::IsaPred<AffineDimExpr>))
+      if (AffineMap map = op.getMatchingIndexingMap(&operand);
+          !llvm::all_of(map.getResults(), llvm::IsaPred<AffineDimExpr>))
         checkReach(operand.get(), map, shapes.materialize(b, loops));
   }
 
@@ -149,14 +180,22 @@ private:
   }
 
   void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole, Value part) {
-    auto getValues = [&](ArrayRef<OpFoldResult> mixed) { return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed); };
+    auto getValues = [&](ArrayRef<OpFoldResult> mixed) {
+      return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
+    };
     SmallVector<Value> offsets = getValues(op.getMixedOffsets());
     SmallVector<Value> sizes = getValues(op.getMixedSizes());
     SmallVector<Value> bounds = getSizes(whole);
     Value fits = getTrue();
     Value areSizes = getTrue();
     for (auto [offset, size, stride, bound] : llvm::zip(offsets, sizes, getValues(op.getMixedStrides()), bounds)) {
-      fits = b.bitAnd(fits, b.bitAnd(b.lessU(offset, bound), b.lessU(b.add(offset, b.mul(b.sub(size, 1), stride)), bound)));
+      fits = b.bitAnd(fits,
+                      b.bitAnd(b.lessU(offset, bound), b.lessU(b.add(offset, b.mul(b.sub(size, 1), stride)), bound)));
+      // The product above must not have wrapped around.
+      if (getConstantIntValue(stride) != 1) {
+        Value longest = divideByPositive(b.index(kMostElements), b.sub(size, 1));
+        fits = b.bitAnd(fits, b.bitOr(b.equal(size, 1), b.lessU(b.add(stride, longest), b.add(b.mul(longest, 2), 1))));
+      }
       areSizes = b.bitAnd(areSizes, b.compare(arith::CmpIPredicate::sge, size, 0));
     }
     require(b.bitAnd(areSizes, b.bitOr(isAnyZero(sizes), fits)), [&](Message &message) {
@@ -171,11 +210,15 @@ private:
     for (auto [dimension, size] : llvm::enumerate(sizes))
       if (!insert.getDroppedDims()[dimension])
         same = b.bitAnd(same, isEqual(shapes.getSize(size), rest.consume_front()));
-    require(same, [&](Message &message) { message << "the shapes " << getSizes(part) << " and " << sizes << " do not match"; });
+    require(same, [&](Message &message) {
+      message << "the shapes " << getSizes(part) << " and " << sizes << " do not match";
+    });
   }
 
   TensorBuilder b;
   Shapes shapes;
+  /// The shapes that `checkSizes` has seen on the way here.
+  std::vector<Shape> checked;
 };
 
 struct CheckShapesPass : impl::CheckShapesBase<CheckShapesPass> {

@@ -18,6 +18,8 @@ namespace {
 
 /// The longest reduction that the host computes: one over the sizes of a shape.
 constexpr int64_t kMostPoints = 16;
+/// An element that takes so many is left to the device.
+constexpr int64_t kTooManyOps = 2000;
 
 /// A value that control flow passes on: where it comes from, and where it arrives.
 struct Carried {
@@ -29,7 +31,8 @@ void addCarried(Operation *op, SmallVectorImpl<Carried> &all) {
   auto getYielded = [](Region &region, size_t number) { return &region.front().getTerminator()->getOpOperand(number); };
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
     for (auto [number, init] : llvm::enumerate(loop.getInitArgsMutable()))
-      all.push_back({{&init, getYielded(loop.getRegion(), number)}, {loop.getRegionIterArg(number), op->getResult(number)}});
+      all.push_back(
+          {{&init, getYielded(loop.getRegion(), number)}, {loop.getRegionIterArg(number), op->getResult(number)}});
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
     for (auto [number, init] : llvm::enumerate(loop.getInitsMutable()))
       all.push_back({{&init, getYielded(loop.getAfter(), number)}, {loop.getBeforeArguments()[number]}});
@@ -51,38 +54,49 @@ public:
   HostValues(Tracer &tracer, ArrayRef<Carried> assumed) : tracer(tracer) {
     for (const Carried &carried : assumed)
       for (Value receiver : carried.receivers)
-        known[receiver] = true;
+        known[receiver] = 1;
   }
 
-  bool contains(Value tensor) {
+  bool contains(Value tensor) { return countOps(tensor) < kTooManyOps; }
+
+private:
+  /// About how many tensor ops are copied to compute one element.
+  int64_t countOps(Value tensor) {
     auto entry = known.find(tensor);
     if (entry != known.end())
       return entry->second;
     // Sizes come out of short computations, and the stack has an end.
     if (depth > 200)
-      return false;
+      return kTooManyOps;
     ++depth;
-    bool answer = decide(tensor.getDefiningOp());
+    int64_t count = std::min(countOps(tensor.getDefiningOp()), kTooManyOps);
     --depth;
-    return known[tensor] = answer;
+    return known[tensor] = count;
   }
 
-private:
-  bool decide(Operation *op) {
+  int64_t countOps(Operation *op) {
     if (isa_and_present<arith::ConstantOp, tensor::EmptyOp>(op))
-      return true;
+      return 1;
     if (!op || !isFusible(op) || hasEffectsInBody(op))
-      return false;
+      return kTooManyOps;
     const Loops &loops = tracer.getLoops(op);
     Size points = loops.countPoints();
     if (loops.isUpdate || !points.isStatic() || points.factor > kMostPoints)
-      return false;
-    return llvm::all_of(tracer.getReads(op, Indices(loops.sizes.size())),
-                        [&](const Read &read) { return contains(read.source); });
+      return kTooManyOps;
+    // What the operands have in common is computed once, but each branch of a body computes its own.
+    int64_t count = 0;
+    int64_t operands = 0;
+    for (const Read &read : tracer.getReads(op, Indices(loops.sizes.size()))) {
+      if (llvm::is_contained(op->getOperands(), read.source))
+        operands = std::max(operands, countOps(read.source));
+      else
+        count += countOps(read.source);
+    }
+    return 1 + ((count + operands) * std::max<int64_t>(points.factor, 1));
   }
 
   Tracer &tracer;
-  DenseMap<Value, bool> known;
+  DenseMap<Value, int64_t> known;
   int depth = 0;
 };
 
@@ -146,7 +160,8 @@ private:
       results.push_back(read(output, position));
     Indices at(position);
     for (int64_t point = 0; point < loops.countPoints().factor; ++point) {
-      for (auto [loop, index] : llvm::zip(loops.reduced, tracer.space.delinearize(IndexSpace::getConstant(point), sizes)))
+      for (auto [loop, index] :
+           llvm::zip(loops.reduced, tracer.space.delinearize(IndexSpace::getConstant(point), sizes)))
         at[loop] = index;
       IRMapping mapping;
       mapping.map(op.getRegionOutputArgs(), results);

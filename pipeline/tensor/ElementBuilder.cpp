@@ -81,7 +81,8 @@ private:
 };
 
 bool ElementBuilder::isInScope(Value value) const {
-  for (Block *block = b.getInsertionBlock(); block; block = block->getParentOp() ? block->getParentOp()->getBlock() : nullptr)
+  for (Block *block = b.getInsertionBlock(); block;
+       block = block->getParentOp() ? block->getParentOp()->getBlock() : nullptr)
     if (block == value.getParentBlock())
       return true;
   return false;
@@ -132,7 +133,11 @@ Value ElementBuilder::materialize(const Index &index) {
     } else if (digit.variable <= kPointVariable) {
       value = getDigit(digit);
     } else if (!value) {
-      value = materialize(variable.sum);
+      value = sums.lookup(digit.variable);
+      if (!value || !isInScope(value)) {
+        value = materialize(variable.sum);
+        sums[digit.variable] = value;
+      }
       value = b.divU(digit.high == variable.extent ? value : b.remU(value, getSize(digit.high)), getSize(digit.low));
     }
     sum = b.add(sum, b.mul(value, getSize(coefficient)));

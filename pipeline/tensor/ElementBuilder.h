@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// Builds the scalar code for elements of tensors, from the fusible ops that define them. Each element is built once for
-/// all later uses that it dominates, so the builder may only move forward.
+/// Builds the scalar code for elements of tensors, from the fusible ops that define them. Each element is built once
+/// for all later uses that it dominates, so the builder may only move forward.
 class ElementBuilder {
 public:
   virtual ~ElementBuilder() = default;
@@ -52,6 +52,8 @@ private:
   bool isInScope(mlir::Value value) const;
 
   std::map<std::pair<mlir::Operation *, Indices>, Values> computed;
+  /// Of the variables that stand for sums. Each may be used twice by the next.
+  llvm::DenseMap<unsigned, mlir::Value> sums;
 };
 
 } // namespace kiln

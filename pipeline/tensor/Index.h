@@ -12,7 +12,9 @@
 namespace kiln {
 
 /// The variables that every `IndexSpace` has. The first is the number 1.
-enum : uint8_t { kConstantVariable, kRowVariable, kPointVariable };
+constexpr unsigned kConstantVariable = 0;
+constexpr unsigned kRowVariable = 1;
+constexpr unsigned kPointVariable = 2;
 
 /// `(variable mod high) / low`. With a `high` of 0 it is the whole of a variable that has no known bound.
 struct Digit {

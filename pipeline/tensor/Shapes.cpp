@@ -18,6 +18,7 @@ namespace {
 constexpr size_t kMostSymbols = 64;
 
 bool holdsSizes(Type type) { return type.isIndex() || (type.isInteger() && type.getIntOrFloatBitWidth() >= 32); }
+bool isNarrow(Type type) { return type.isInteger() && type.getIntOrFloatBitWidth() < 64; }
 
 } // namespace
 
@@ -29,7 +30,7 @@ Shapes::Scope::~Scope() {
 Size Shapes::getSymbol(Value value, int64_t dimension) {
   auto [number, isNew] = numbers.try_emplace({value, dimension}, symbols.size());
   if (isNew)
-    symbols.push_back({.value = value, .dimension = dimension});
+    symbols.push_back({.value = value, .dimension = dimension, .isSize = dimension >= 0});
   return Size::fromSymbol(number->second);
 }
 
@@ -58,21 +59,51 @@ Size Shapes::readSize(Value integer) {
   return sizes[integer] = size;
 }
 
+bool Shapes::isSize(const Size &size) const {
+  return size.factor >= 0 && size.factor <= INT32_MAX &&
+         llvm::all_of(size.symbols, [&](unsigned number) { return symbols[number].isSize; });
+}
+
+Size Shapes::findChoice(Operation *op) {
+  Size other = readSize(op->getOperands().drop_back().back());
+  Size last = readSize(op->getOperands().back());
+  if (other == last)
+    return last;
+  auto test = isa<arith::SelectOp>(op) ? op->getOperand(0).getDefiningOp<arith::CmpIOp>() : nullptr;
+  bool replacesOne = test && test.getPredicate() == arith::CmpIPredicate::eq &&
+                     getConstantIntValue(test.getRhs()) == 1 && readSize(test.getLhs()) == last;
+  std::vector<Size> parts;
+  if (replacesOne && last.factor == 1 && last.symbols.size() == 1)
+    parts = symbols[last.symbols[0]].parts;
+  // So a chain of ops that broadcast against the same tensors has one size.
+  if (llvm::is_contained(parts, other))
+    return last;
+  Size choice = getSymbol(op->getResult(0), -1);
+  Symbol &symbol = symbols[choice.symbols[0]];
+  symbol.isSize = isSize(other) && isSize(last);
+  if (replacesOne && parts.size() < kMostSymbols) {
+    symbol.parts = std::move(parts);
+    symbol.parts.insert(symbol.parts.end(), {other, last});
+  }
+  return choice;
+}
+
 Size Shapes::findSize(Value integer) {
   if (std::optional<int64_t> known = getConstantIntValue(integer))
     return *known;
   Operation *op = integer.getDefiningOp();
   // This is what a broadcast of two sizes comes to.
   if (isa_and_present<arith::SelectOp, arith::MaxUIOp, arith::MaxSIOp>(op))
-    if (Size last = readSize(op->getOperands().back()); last == readSize(op->getOperands().drop_back().back()))
-      return last;
-  // Exporters compute sizes as i32.
+    return findChoice(op);
+  // Exporters compute sizes as i32. Any other number may wrap around there.
+  auto isExact = [&](const Size &size) { return !isNarrow(integer.getType()) || isSize(size); };
   if (isa_and_present<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op) && holdsSizes(integer.getType()) &&
       holdsSizes(op->getOperand(0).getType()))
-    return readSize(op->getOperand(0));
+    if (Size size = readSize(op->getOperand(0)); isa<arith::ExtSIOp>(op) || isExact(size))
+      return size;
   if (isa_and_present<arith::MulIOp>(op) && holdsSizes(integer.getType()))
     if (Size product = readSize(op->getOperand(0)) * readSize(op->getOperand(1));
-        product.symbols.size() <= kMostSymbols)
+        product.symbols.size() <= kMostSymbols && isExact(product))
       return product;
   if (isa_and_present<tensor::DimOp, memref::DimOp>(op)) {
     auto type = cast<ShapedType>(op->getOperand(0).getType());

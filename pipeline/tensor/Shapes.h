@@ -17,6 +17,8 @@ public:
   /// Of a ranked tensor or memref.
   Shape getShape(mlir::Value shaped);
   Size getCount(mlir::Value shaped) { return Size::multiply(getShape(shaped)); }
+  /// True if it is made from the sizes that tensors have, and not from numbers that could be anything.
+  bool isSize(const Size &size) const;
   /// 0 if `size` is 1, and otherwise 1.
   Size isNotOne(const Size &size);
 
@@ -44,13 +46,17 @@ private:
     /// An integer, or the owner of `dimension`. Null for `isNotOne`.
     mlir::Value value;
     int64_t dimension = -1;
+    bool isSize = false;
     Size operand;
+    /// Of a size that others broadcast to. If it is 1, so are all of these.
+    std::vector<Size> parts;
     std::optional<Size> replacement;
   };
 
   Size getSymbol(mlir::Value value, int64_t dimension);
   Size resolve(const Size &size) const;
   Size readSize(mlir::Value integer);
+  Size findChoice(mlir::Operation *op);
   Size findSize(mlir::Value integer);
   Shape readShape(mlir::Value shaped);
   void learnFrom(mlir::Value condition);

@@ -124,6 +124,11 @@ Words KernelWriter::getTypes(TypeRange types) {
 }
 
 Id KernelWriter::getConstant(TypedAttr value) {
+  // The words of a wide store, if folding has joined them.
+  if (auto vector = dyn_cast<DenseElementsAttr>(value))
+    return module.intern(
+        spv::OpConstantComposite, getType(value.getType()),
+        llvm::map_to_vector(vector.getValues<TypedAttr>(), [&](TypedAttr word) { return getConstant(word); }));
   auto real = dyn_cast<FloatAttr>(value);
   uint64_t bits = (real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(value).getValue()).getZExtValue();
   Type type = value.getType();

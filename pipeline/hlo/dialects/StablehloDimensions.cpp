@@ -185,9 +185,17 @@ ParseResult parseWindow(OpAsmParser &parser, DenseI64ArrayAttr &strides, DenseIn
           return failure(parser.parseLSquare() || parser.parseInteger(list.emplace_back()) || parser.parseComma() ||
                          parser.parseInteger(list.emplace_back()) || parser.parseRSquare());
         };
-        // The parser reads `true` and `false` as numbers too.
-        if (name == "pad" ? parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parsePair)
-                          : parseList(parser, list))
+        auto parseFlag = [&]() -> ParseResult {
+          StringRef word;
+          if (failed(parser.parseOptionalKeyword(&word, {"false", "true"})))
+            return parser.parseInteger(list.emplace_back());
+          list.push_back(word == "true" ? 1 : 0);
+          return success();
+        };
+        auto parseNumber = [&] { return parser.parseInteger(list.emplace_back()); };
+        if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&]() -> ParseResult {
+              return name == "pad" ? ParseResult(parsePair()) : name == "reverse" ? parseFlag() : parseNumber();
+            }))
           return failure();
         if (name == "pad")
           padding =
