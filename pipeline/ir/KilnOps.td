@@ -77,7 +77,8 @@ def ScatterOp : KilnOp<"scatter", [SameVariadicOperandSize, RecursiveMemoryEffec
   let description = [{
     `positions` has the shape of the updates, and counts elements in row-major order. A negative one is skipped. The
     combiner takes the old elements and then the updates; with none, an update replaces the element. Updates are
-    applied in any order. `unique` promises that no two have one position.
+    applied in any order. `unique` promises that no two have one position; without it there is one output, whose
+    elements are not complex.
   }];
   let arguments = (ins RankedTensorOf<[Index]>:$positions, Variadic<AnyRankedTensor>:$updates,
                        Variadic<AnyRankedTensor>:$outputs, UnitAttr:$unique);

@@ -185,23 +185,15 @@ ParseResult parseWindow(OpAsmParser &parser, DenseI64ArrayAttr &strides, DenseIn
           return failure(parser.parseLSquare() || parser.parseInteger(list.emplace_back()) || parser.parseComma() ||
                          parser.parseInteger(list.emplace_back()) || parser.parseRSquare());
         };
-        auto parseFlag = [&]() -> ParseResult {
-          StringRef word;
-          if (failed(parser.parseOptionalKeyword(&word, {"false", "true"})))
-            return parser.parseInteger(list.emplace_back());
-          list.push_back(word == "true" ? 1 : 0);
-          return success();
-        };
-        auto parseNumber = [&] { return parser.parseInteger(list.emplace_back()); };
-        if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&]() -> ParseResult {
-              return name == "pad" ? ParseResult(parsePair()) : name == "reverse" ? parseFlag() : parseNumber();
-            }))
+        // The parser reads `true` and `false` as numbers too.
+        if (name == "pad" ? parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parsePair)
+                          : parseList(parser, list))
           return failure();
         if (name == "pad")
           padding =
               DenseIntElementsAttr::get(RankedTensorType::get({std::ssize(list) / 2, 2}, builder.getI64Type()), list);
         else if (name == "reverse")
-          reversal = builder.getDenseBoolArrayAttr(llvm::to_vector_of<bool>(list));
+          reversal = builder.getDenseBoolArrayAttr(llvm::map_to_vector(list, [](int64_t flag) { return flag != 0; }));
         else
           (name == "stride"       ? strides
            : name == "lhs_dilate" ? inputDilations

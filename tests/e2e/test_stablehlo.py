@@ -1,0 +1,175 @@
+"""The StableHLO ops and forms that JAX does not write, and what the specification leaves open, on every device."""
+
+import numpy as np
+import pytest
+from compiling import MODULES, refusal
+from tensors import assert_same, numbers, reals
+
+OPS = "!e = f32\n" + (MODULES / "stablehlo.mlir").read_text()
+
+
+def test_tensors_are_made_and_moved(run, target):
+    v, s = np.float32([1, 2, 3, 4]), np.float32(9)
+    made = [np.float32([]), np.arange(4, dtype=np.float32), np.arange(3, dtype=np.float32), v[:3]]
+    assert_same(run(OPS, target, v[:3], flags=["--entry", "make"]), made)
+    rows = np.concatenate([v, v[::-1]])[:, None].repeat(4, 1)
+    moved = [rows, np.float32([9, 9, 9, 1, 9, 2, 9, 3, 9]), np.float32([9]), np.float32([9, 1, 9, 2, 9, 3, 9, 4, 9])]
+    assert_same(run(OPS, target, s, v, np.int32([1]), flags=["--entry", "move"]), moved)
+
+
+def test_places_out_of_range_are_moved_inside_or_skipped(run, target):
+    inputs = np.float32([1, 2, 3, 4]), np.int32([1]), np.uint8(200), np.int32([[9], [0], [0], [-1]])
+    expected = [np.float32([]), np.float32([1, 2, 3, 4]), np.float32([4, 2, 3, 4])]
+    assert_same(run(OPS, target, *inputs, flags=["--entry", "slices"]), expected)
+
+
+def test_an_initial_value_counts_once(run, target):
+    expected = [np.float32(3 * 4 * 1 * 2 * 5), np.float32([13, 3, 3, 14]), np.float32([1, 2, 3, 3])]
+    assert_same(run(OPS, target, np.float32(3), np.float32([4, 1, 2, 5]), flags=["--entry", "combine"]), expected)
+
+
+def test_products_with_reversal_and_computed_padding(run, target):
+    m, v, x, k = numbers(4, 4), numbers(4), np.float32([1, 2, 3, 4]), np.float32([1, 10])
+    inputs = m, v, x.reshape(1, 4, 1), k.reshape(2, 1, 1), np.int32([[2, -1]])
+    second = np.correlate(np.pad(np.convolve(x, k)[:4], (2, 0))[:-1], k)
+    assert_same(run(OPS, target, *inputs, flags=["--entry", "products"]), [m @ v @ v, second.reshape(1, 4, 1)])
+
+
+@pytest.mark.parametrize(("flag", "branch", "factor"), [(True, 1, 2), (True, -5, 2), (True, 0, 1), (False, 7, 1)])
+def test_control_flow_and_tuples(run, target, flag, branch, factor):
+    v = numbers(4)
+    assert_same(run(OPS, target, v, np.bool_(flag), np.int32(branch), flags=["--entry", "control"]), [factor * v])
+
+
+def test_batch_norm(run, target):
+    module = """!x = tensor<?x3x5xf32>
+    !f = tensor<3xf32>
+    func.func @main(%x: !x, %scale: !f, %offset: !f, %g: !x) -> (!x, !f, !f, !x, !x, !f, !f) {
+      %y, %mean, %variance = "stablehlo.batch_norm_training"(%x, %scale, %offset)
+        <{epsilon = 0.125 : f32, feature_index = 1 : i64}> : (!x, !f, !f) -> (!x, !f, !f)
+      %z = "stablehlo.batch_norm_inference"(%g, %scale, %offset, %mean, %variance)
+        <{epsilon = 0.125 : f32, feature_index = 1 : i64}> : (!x, !f, !f, !f, !f) -> !x
+      %d:3 = "stablehlo.batch_norm_grad"(%x, %scale, %mean, %variance, %g)
+        <{epsilon = 0.125 : f32, feature_index = 1 : i64}> : (!x, !f, !f, !f, !x) -> (!x, !f, !f)
+      return %y, %mean, %variance, %z, %d#0, %d#1, %d#2 : !x, !f, !f, !x, !x, !f, !f
+    }"""
+    x, g, scale, offset = reals(4, 3, 5), reals(4, 3, 5, seed=1), reals(3, 1), reals(3, 1, seed=1)
+    mean, variance = (function(x, (0, 2), keepdims=True) for function in (np.mean, np.var))
+    spread = np.sqrt(variance + 0.125)
+    unit = (x - mean) / spread
+    of_scale, of_offset = (g * unit).sum((0, 2)), g.sum((0, 2))
+    of_x = scale / spread * (g - (of_offset[:, None] + unit * of_scale[:, None]) / 20)
+    outputs = run(module, target, x, scale.ravel(), offset.ravel(), g)
+    trained = [unit * scale + offset, mean.ravel(), variance.ravel()]
+    assert_same(outputs, [*trained, (g - mean) / spread * scale + offset, of_x, of_scale, of_offset], 1e-5)
+
+
+def test_scatter_into_several_tensors_keeps_them_together(run, target):
+    module = """!f = tensor<f32>
+    !i = tensor<i32>
+    func.func @main(%best: tensor<5xf32>, %who: tensor<5xi32>, %at: tensor<?xi32>, %v: tensor<?xf32>,
+                    %id: tensor<?xi32>) -> (tensor<5xf32>, tensor<5xi32>) {
+      %r:2 = "stablehlo.scatter"(%best, %who, %at, %v, %id) <{scatter_dimension_numbers =
+          #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}> ({
+      ^bb0(%a: !f, %i: !i, %b: !f, %j: !i):
+        %more = stablehlo.compare GT, %b, %a : (!f, !f) -> tensor<i1>
+        %c = stablehlo.select %more, %b, %a : tensor<i1>, !f
+        %k = stablehlo.select %more, %j, %i : tensor<i1>, !i
+        stablehlo.return %c, %k : !f, !i
+      }) : (tensor<5xf32>, tensor<5xi32>, tensor<?xi32>, tensor<?xf32>, tensor<?xi32>) -> (tensor<5xf32>, tensor<5xi32>)
+      return %r#0, %r#1 : tensor<5xf32>, tensor<5xi32>
+    }"""
+    at, v = numbers(70, dtype="int32"), reals(70)
+    at[at == 2] = 7
+    best, who = np.full(5, -np.inf, np.float32), np.full(5, -1, np.int32)
+    outputs = run(module, target, best, who, at, v, np.arange(70, dtype=np.int32))
+    for number, (place, value) in enumerate(zip(at, v, strict=True)):
+        if 0 <= place < 5 and value > best[place]:
+            best[place], who[place] = value, number
+    assert_same(outputs, [best, who])
+
+
+def test_conversions_saturate_and_bits_split(run, target):
+    module = """!x = tensor<6xf32>
+    func.func @main(%x: !x) -> (tensor<6xi8>, tensor<6xui32>, tensor<6xi64>, tensor<6xi1>, tensor<6x4xui8>, !x, !x) {
+      %0 = stablehlo.convert %x : (!x) -> tensor<6xi8>
+      %1 = stablehlo.convert %x : (!x) -> tensor<6xui32>
+      %2 = stablehlo.convert %x : (!x) -> tensor<6xi64>
+      %3 = stablehlo.convert %x : (!x) -> tensor<6xi1>
+      %4 = stablehlo.bitcast_convert %x : (!x) -> tensor<6x4xui8>
+      %5 = stablehlo.bitcast_convert %4 : (tensor<6x4xui8>) -> !x
+      %6 = stablehlo.reduce_precision %x, format = e5m10 : !x
+      return %0, %1, %2, %3, %4, %5, %6 : tensor<6xi8>, tensor<6xui32>, tensor<6xi64>, tensor<6xi1>, tensor<6x4xui8>, !x, !x
+    }"""
+    x = np.float32([np.nan, np.inf, -1e30, -0.9, 3e9, 0])
+    whole = [
+        np.int8([0, 127, -128, 0, 127, 0]),
+        np.uint32([0, 2**32 - 1, 0, 0, 3_000_000_000, 0]),
+        np.int64([0, 2**63 - 1, -(2**63), 0, 3_000_000_000, 0]),
+    ]
+    with np.errstate(over="ignore"):
+        rounded = x.astype(np.float16).astype(np.float32)
+    assert_same(run(module, target, x), [*whole, x != 0, x.view(np.uint8).reshape(6, 4), x, rounded])
+
+
+COMPLEX = {
+    "exponential": np.exp,
+    "exponential_minus_one": np.expm1,
+    "log": np.log,
+    "log_plus_one": np.log1p,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda z: 1 / np.sqrt(z),
+    "cbrt": lambda z: z ** (1 / 3),
+    "logistic": lambda z: 1 / (1 + np.exp(-z)),
+    "sine": np.sin,
+    "cosine": np.cos,
+    "tanh": np.tanh,
+    "sign": lambda z: z / abs(z),
+}
+
+
+def test_complex_functions(run, target):
+    t = "tensor<?xcomplex<f32>>"
+    lines = "\n".join(f"%{name} = stablehlo.{name} %z : {t}" for name in COMPLEX)
+    types = ", ".join([t] * len(COMPLEX))
+    module = f"func.func @main(%z: {t}) -> ({types}) {{\n{lines}\nreturn %{', %'.join(COMPLEX)} : {types}\n}}"
+    z = np.concatenate([scale * (reals(20) + 1j * reals(20, seed=1)) for scale in (1e-4, 1, 10)])
+    z = np.append(z, np.complex64([complex(-4, 0.0), complex(-4, -0.0), 0.6 + 0.8j]))
+    for name, actual in zip(COMPLEX, run(module, target, z), strict=True):
+        np.testing.assert_allclose(actual, COMPLEX[name](z.astype(np.complex128)), rtol=2e-6, err_msg=name)
+
+
+def test_a_shape_assertion_gives_its_message(run):
+    module = """
+    func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
+      %two = stablehlo.constant dense<2> : tensor<i32>
+      %ok = stablehlo.compare LE, %n, %two : (tensor<i32>, tensor<i32>) -> tensor<i1>
+      stablehlo.custom_call @shape_assertion(%ok, %n, %two) {error_message = "100%s: {0} > {1}, not {2}"}
+        : (tensor<i1>, tensor<i32>, tensor<i32>) -> ()
+      return %x : tensor<?xf32>
+    }"""
+    assert_same(run(module, "native", numbers(2)), [numbers(2)])
+    assert "100%s: 3 > 2, not {2}" in run.error(module, "native", numbers(3))
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ("stablehlo.cholesky %x, lower = true : !t", "'stablehlo.cholesky' is not supported"),
+        ('"stablehlo.all_reduce"(%x) {channel_handle = #stablehlo.channel_handle<handle = 1>} : (!t) -> !t', "one dev"),
+        ("stablehlo.custom_call @my_kernel(%x) : (!t) -> !t", "the custom call 'my_kernel' is not supported"),
+        ("stablehlo.after_all : !stablehlo.token", "a program has no tokens"),
+        ("stablehlo.convert %x : (!t) -> tensor<2x2x!quant.uniform<i8:f32, 0.5>>", "quant.uniform"),
+        ("stablehlo.multipy %x, %x : !t", "did you mean 'stablehlo.multiply'?"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(server, op, message):
+    module = f"!t = tensor<2x2xf32>\nfunc.func @main(%x: !t) -> !t {{\n  %r = {op}\n  return %x : !t\n}}"
+    error = refusal(server, module, "-t", "x86-64").splitlines()[0]
+    assert error.startswith("k.mlir:3:")
+    assert message in error
+
+
+def test_portable_bytecode_is_refused_with_the_way_to_text(server):
+    assert "mlir_module()" in refusal(server, b"ML\xefR\x0dStableHLO_v1.10.3\x00" + bytes(40), "-t", "x86-64")
