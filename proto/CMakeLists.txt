@@ -32,10 +32,12 @@ kiln_proto_library(kiln_proto ${services}
   kiln/v1/entry.proto
   kiln/v1/kernel.proto
   kiln/v1/options.proto
+  kiln/v1/reproducer.proto
   kiln/v1/result.proto
   kiln/v1/vulkan.proto
   PUBLIC protobuf::libprotobuf)
 kiln_proto_library(kiln_proto_grpc GRPC ${services} PUBLIC kiln_proto gRPC::grpc++)
 kiln_proto_library(kiln_proto_internal
+  kiln/internal/v1/history.proto
   kiln/internal/v1/job.proto
   PUBLIC kiln_proto)

@@ -2,8 +2,10 @@
 
 #include "support/Units.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <ucontext.h>
 
 #include <climits>
@@ -72,6 +74,15 @@ private:
   Channel channel{kInheritedSocket};
 };
 
+/// In a sandbox that works, the first call fails and the second ends the process.
+void tryForbiddenCalls(JobChannel &daemon) {
+  daemon.startStage("open");
+  if (open("/", O_RDONLY) >= 0)
+    return;
+  daemon.startStage("socket");
+  socket(AF_UNIX, SOCK_STREAM, 0);
+}
+
 } // namespace
 
 absl::StatusOr<WorkerProcess> WorkerProcess::create(JobRunner &runner) {
@@ -96,8 +107,13 @@ void WorkerProcess::serveJob() {
   runner.prepare();
   DaemonChannel daemon;
   internal::v1::Job job;
-  if (job.ParseFromString(daemon.receive(FrameKind::Job)))
-    runner.run(job, daemon.receive(FrameKind::Module), daemon);
+  if (!job.ParseFromString(daemon.receive(FrameKind::Job)))
+    _exit(EXIT_FAILURE);
+  std::string module = daemon.receive(FrameKind::Module);
+  if (job.has_sandbox_check())
+    tryForbiddenCalls(daemon);
+  else
+    runner.run(job, module, daemon);
   _exit(EXIT_FAILURE);
 }
 
