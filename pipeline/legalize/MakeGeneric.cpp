@@ -3,6 +3,7 @@
 #include "pipeline/legalize/Elementwise.h"
 #include "pipeline/legalize/MoveElements.h"
 #include "pipeline/legalize/Passes.h"
+#include "pipeline/tensor/Passes.h"
 #include "pipeline/tensor/Segments.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -14,6 +15,7 @@
 #include <mlir/Dialect/Linalg/Transforms/Transforms.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
+#include <mlir/Pass/PassManager.h>
 
 using namespace mlir;
 
@@ -28,6 +30,10 @@ using Values = TensorBuilder::Values;
 
 bool isOnHost(Operation *op) {
   return !op->getParentOp() || (hasHostRegions(op->getParentOp()) && isOnHost(op->getParentOp()));
+}
+
+bool isElementwise(Operation *op) {
+  return OpTrait::hasElementwiseMappableTraits(op) && !getElementwiseOperands(op).empty();
 }
 
 Values lowerElementwise(TensorBuilder &b, Operation *op) {
@@ -172,7 +178,8 @@ LogicalResult readResource(arith::ConstantOp op) {
   bool isCommon = isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element) ||
                   (element.isInteger() && llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()));
   if (element.isInteger(1))
-    op.setValueAttr(DenseElementsAttr::get(type, ArrayRef<bool>(llvm::to_vector_of<bool>(bytes))));
+    op.setValueAttr(
+        DenseElementsAttr::get(type, ArrayRef<bool>(llvm::map_to_vector(bytes, [](char byte) { return byte != 0; }))));
   else if (!isCommon || bytes.empty())
     op.setValueAttr(DenseElementsAttr::getFromRawBuffer(type, bytes));
   return success();
@@ -180,7 +187,7 @@ LogicalResult readResource(arith::ConstantOp op) {
 
 /// Empty if the op stays.
 Values lower(TensorBuilder &b, Operation *op) {
-  if (OpTrait::hasElementwiseMappableTraits(op) && !getElementwiseOperands(op).empty())
+  if (isElementwise(op))
     return lowerElementwise(b, op);
   if (auto broadcast = dyn_cast<ir::BroadcastOp>(op); broadcast && !isOnHost(op))
     return {lowerBroadcast(b, broadcast)};
@@ -219,9 +226,25 @@ LogicalResult lowerInBody(linalg::GenericOp generic, Operation *op) {
   return success();
 }
 
+/// Upstream would fold some, such as `x ^ x`, to a constant that has no size.
+void lowerDynamicElementwise(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](Operation *op) {
+    if (!isElementwise(op) || cast<TensorType>(op->getResult(0).getType()).hasStaticShape())
+      return;
+    TensorBuilder b(op);
+    rewriter.replaceOp(op, lowerElementwise(b, op));
+  });
+}
+
 struct MakeGenericPass : impl::MakeGenericBase<MakeGenericPass> {
   void runOnOperation() override {
-    if (getOperation().walk([](linalg::SoftmaxOp op) -> WalkResult { return lowerSoftmax(op); }).wasInterrupted() ||
+    lowerDynamicElementwise(getOperation());
+    // It takes the tables that a body defines out of that body.
+    OpPassManager simplify(ModuleOp::getOperationName());
+    simplify.addPass(createSimplify());
+    if (failed(runPipeline(simplify, getOperation())) ||
+        getOperation().walk([](linalg::SoftmaxOp op) -> WalkResult { return lowerSoftmax(op); }).wasInterrupted() ||
         getOperation().walk([](arith::ConstantOp op) -> WalkResult { return readResource(op); }).wasInterrupted())
       return signalPassFailure();
     IRRewriter rewriter(&getContext());

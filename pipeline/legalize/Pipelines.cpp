@@ -1,6 +1,5 @@
 #include "pipeline/hlo/Passes.h"
 #include "pipeline/legalize/Passes.h"
-#include "pipeline/tensor/Passes.h"
 
 #include <mlir/Pass/PassManager.h>
 
@@ -30,8 +29,6 @@ void addLegalizePasses(OpPassManager &passes, unsigned maxRank) {
   passes.addPass(createLowerTosa());
   passes.addPass(createCarryFlat());
   passes.addPass(createDropSignedness());
-  // It takes the tables that a body defines out of that body.
-  passes.addPass(createSimplify());
   passes.addPass(createMakeGeneric());
 }
 

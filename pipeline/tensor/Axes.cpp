@@ -12,7 +12,8 @@ constexpr size_t kMostCuts = 30;
 
 void Axes::cut(const Digit &digit) {
   auto fits = [&](const Size &at) {
-    return cuts.back().divide(at) && llvm::all_of(cuts, [&](const Size &old) { return old.divide(at) || at.divide(old); });
+    return cuts.back().divide(at) &&
+           llvm::all_of(cuts, [&](const Size &old) { return old.divide(at) || at.divide(old); });
   };
   if (cuts.size() >= kMostCuts || !fits(digit.low) || !fits(digit.high))
     return;

@@ -112,7 +112,8 @@ private:
     SmallVector<Indices> places;
     for (auto [number, output] : llvm::enumerate(op.getDpsInitsMutable())) {
       places.push_back(follow(output, position));
-      mapping.map(op.getMatchingBlockArgument(&output), loadAt(output.get(), number, getPosition(output.get(), places.back())));
+      mapping.map(op.getMatchingBlockArgument(&output),
+                  loadAt(output.get(), number, getPosition(output.get(), places.back())));
     }
     for (auto [number, value] : llvm::enumerate(copyBody(op, position, mapping)))
       store(value, number, places[number]);
@@ -124,7 +125,7 @@ private:
     Values values;
     for (OpOperand &update : op.getUpdatesMutable())
       values.push_back(read(update, position));
-    bool isAtomic = !op.getUnique() && group.points == 1 && group.rows != 1 && !op.getCombiner().empty();
+    bool isAtomic = !op.getUnique() && group.rows != 1 && !op.getCombiner().empty();
     b.ifThen(b.compare(arith::CmpIPredicate::sge, at, 0), [&] {
       IRMapping mapping;
       if (isAtomic)
@@ -163,10 +164,12 @@ private:
       value = arith::ExtFOp::create(b, b.getF32Type(), value);
       init = arith::ExtFOp::create(b, b.getF32Type(), init);
     }
-    Value result = createReduce(value, init, buildIdentity(b, combiner, init.getType()), [&](ValueRange pair) -> Values {
-      // Without its flags: a partial sum may overflow where the whole does not, and an identity may be infinite.
-      return b.OpBuilder::create(combiner->getLoc(), combiner->getName().getIdentifier(), pair, init.getType())->getResults();
-    })[0];
+    Value result =
+        createReduce(value, init, buildIdentity(b, combiner, init.getType()), [&](ValueRange pair) -> Values {
+          // Without its flags: a partial sum may overflow where the whole does not, and an identity may be infinite.
+          return b.OpBuilder::create(combiner->getLoc(), combiner->getName().getIdentifier(), pair, init.getType())
+              ->getResults();
+        })[0];
     return widens ? arith::TruncFOp::create(b, type, result) : result;
   }
 
@@ -180,7 +183,8 @@ private:
       copyBody(op, position, mapping, combiners);
       Values results;
       for (auto [combiner, old, init] : llvm::zip(combiners, op.getRegionOutputArgs(), inits))
-        results.push_back(reduceWith(combiner, mapping.lookupOrDefault(combiner->getOperand(combiner->getOperand(0) == old)), init));
+        results.push_back(
+            reduceWith(combiner, mapping.lookupOrDefault(combiner->getOperand(combiner->getOperand(0) == old)), init));
       return results;
     }
 
@@ -189,11 +193,12 @@ private:
     for (OpOperand *input : op.getDpsInputOperands())
       if (isCombiner || !op.getMatchingBlockArgument(input).use_empty())
         mapping.map(op.getMatchingBlockArgument(input), values.emplace_back(read(*input, position)));
-    return createReduce(isCombiner ? values : Values(), inits, isCombiner ? inits : Values(), [&](ValueRange arguments) {
-      mapping.map(op.getRegionOutputArgs(), arguments.take_front(inits.size()));
-      mapping.map(op.getRegionInputArgs(), arguments.drop_front(inits.size()));
-      return copyBody(op, position, mapping);
-    });
+    return createReduce(isCombiner ? values : Values(), inits, isCombiner ? inits : Values(),
+                        [&](ValueRange arguments) {
+                          mapping.map(op.getRegionOutputArgs(), arguments.take_front(inits.size()));
+                          mapping.map(op.getRegionInputArgs(), arguments.drop_front(inits.size()));
+                          return copyBody(op, position, mapping);
+                        });
   }
 
   const Group &group;

@@ -39,6 +39,16 @@ int64_t getOwnCost(Operation *op) {
   return cost;
 }
 
+/// The tensors that the body of `op` reads inside a region, such as a branch.
+DenseSet<Value> findInnerSources(Operation *op) {
+  DenseSet<Value> sources;
+  op->walk([&](tensor::ExtractOp extract) {
+    if (extract->getParentOp() != op)
+      sources.insert(extract.getTensor());
+  });
+  return sources;
+}
+
 /// Goes from the last op to the first, so that each op knows who wants which of its elements.
 class RootChooser {
 public:
@@ -63,15 +73,25 @@ private:
     DenseSet<Value> leaves;
     size_t ops = 0;
   };
-  /// By the number of a tree, and the position.
-  using Demands = std::set<std::pair<size_t, Indices>>;
+  /// One copy of an op's code.
+  struct Demand {
+    std::weak_ordering operator<=>(const Demand &) const = default;
+
+    size_t tree;
+    Indices position;
+    /// What is computed in a branch of a body serves nothing outside it, so each such read has a number of its own.
+    size_t scope = 0;
+  };
+  using Demands = std::set<Demand>;
 
   bool mustBeRoot(Operation *op) {
     const Loops &loops = tracer.getLoops(op);
     return loops.isUpdate || !loops.reduced.empty() || op->getNumResults() == 0 || hasEffectsInBody(op);
   }
 
-  SmallVector<Read> getOwnReads(Operation *op) { return tracer.getReads(op, Indices(tracer.getLoops(op).sizes.size())); }
+  SmallVector<Read> getOwnReads(Operation *op) {
+    return tracer.getReads(op, Indices(tracer.getLoops(op).sizes.size()));
+  }
 
   void estimateCost(Operation *op) {
     if (mustBeRoot(op))
@@ -90,8 +110,8 @@ private:
 
   bool shouldInline(Operation *op, const Demands &wanted) {
     SmallVector<Read> reads = getOwnReads(op);
-    for (const auto &[number, position] : wanted) {
-      const Tree &tree = trees[number];
+    for (const Demand &demand : wanted) {
+      const Tree &tree = trees[demand.tree];
       size_t added = llvm::count_if(reads, [&](const Read &read) { return !tree.leaves.contains(read.source); });
       if ((added > 1 && tree.leaves.size() + added + tree.root->getNumResults() > mostBuffers + 1) ||
           tree.ops > kMostInlinedOps)
@@ -101,7 +121,7 @@ private:
       return true;
     if (wanted.size() > 1)
       return false;
-    Operation *root = trees[wanted.begin()->first].root;
+    Operation *root = trees[wanted.begin()->tree].root;
     const Loops &loops = tracer.getLoops(root);
     Size own = tracer.getLoops(op).countRows();
     Size uses = loops.countRows() * loops.countPoints();
@@ -110,17 +130,20 @@ private:
     return !reusesInputs(root, tracer) && costs[op] <= kAffordable;
   }
 
-  void demandReads(Operation *op, size_t tree, ArrayRef<Index> position) {
-    ++trees[tree].ops;
+  void demandReads(Operation *op, const Demand &demand) {
+    Tree &tree = trees[demand.tree];
+    ++tree.ops;
     for (Value result : op->getResults())
-      trees[tree].leaves.erase(result);
-    for (const Read &read : tracer.getReads(op, position)) {
-      trees[tree].leaves.insert(read.source);
+      tree.leaves.erase(result);
+    DenseSet<Value> innerSources = findInnerSources(op);
+    for (const Read &read : tracer.getReads(op, demand.position)) {
+      tree.leaves.insert(read.source);
       Operation *producer = read.source.getDefiningOp();
       if (roots.segment.contains(producer) && !mustBeRoot(producer))
-        demands[producer].emplace(tree, tracer.locate(cast<OpResult>(read.source), read.indices));
+        demands[producer].insert({demand.tree, tracer.locate(cast<OpResult>(read.source), read.indices),
+                                  innerSources.contains(read.source) ? ++scopes : demand.scope});
       else if (roots.segment.contains(producer))
-        demands[producer].emplace(tree, Indices());
+        demands[producer].insert({demand.tree, Indices()});
     }
   }
 
@@ -154,8 +177,8 @@ private:
     if (!isNeeded && wanted.empty() && op->getNumResults() > 0 && !hasEffectsInBody(op))
       return false;
     if (isa<ir::ReshapeOp>(op) || (!isNeeded && !mustBeRoot(op) && shouldInline(op, wanted))) {
-      for (const auto &[tree, position] : wanted)
-        demandReads(op, tree, position);
+      for (const Demand &demand : wanted)
+        demandReads(op, demand);
       return false;
     }
     const Loops &loops = tracer.getLoops(op);
@@ -163,7 +186,7 @@ private:
       separateFromOutputs(cast<DestinationStyleOpInterface>(op));
     trees.push_back({.root = op});
     if (loops.countRows() != 0)
-      demandReads(op, trees.size() - 1, tracer.place(op, IndexSpace::getCounter(kRowVariable, loops.countRows())));
+      demandReads(op, {trees.size() - 1, tracer.place(op, IndexSpace::getCounter(kRowVariable, loops.countRows()))});
     return true;
   }
 
@@ -173,6 +196,7 @@ private:
   DenseMap<Operation *, int64_t> costs;
   DenseMap<Operation *, Demands> demands;
   std::vector<Tree> trees;
+  size_t scopes = 0;
 };
 
 } // namespace

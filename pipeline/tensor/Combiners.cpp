@@ -16,17 +16,27 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 constexpr std::pair<StringLiteral, double> kFloatIdentities[] = {
-    {"arith.addf", -0.0},    {"arith.mulf", 1},       {"arith.maximumf", -kInfinity}, {"arith.minimumf", kInfinity},
-    {"arith.maxnumf", kNan}, {"arith.minnumf", kNan}, {"complex.add", 0},             {"complex.mul", 1},
+    {"arith.addf", -0.0},
+    {"arith.mulf", 1},
+    {"arith.maximumf", -kInfinity},
+    {"arith.minimumf", kInfinity},
+    {"arith.maxnumf", kNan},
+    {"arith.minnumf", kNan},
+    {"complex.add", 0},
+    {"complex.mul", 1},
 };
 
 APInt getOne(unsigned bits) { return {bits, 1}; }
 
 constexpr std::pair<StringLiteral, APInt (*)(unsigned)> kIntegerIdentities[] = {
-    {"arith.addi", APInt::getZero},            {"arith.muli", getOne},
-    {"arith.andi", APInt::getAllOnes},         {"arith.ori", APInt::getZero},
-    {"arith.xori", APInt::getZero},            {"arith.maxsi", APInt::getSignedMinValue},
-    {"arith.minsi", APInt::getSignedMaxValue}, {"arith.maxui", APInt::getZero},
+    {"arith.addi", APInt::getZero},
+    {"arith.muli", getOne},
+    {"arith.andi", APInt::getAllOnes},
+    {"arith.ori", APInt::getZero},
+    {"arith.xori", APInt::getZero},
+    {"arith.maxsi", APInt::getSignedMinValue},
+    {"arith.minsi", APInt::getSignedMaxValue},
+    {"arith.maxui", APInt::getZero},
     {"arith.minui", APInt::getAllOnes},
 };
 
@@ -63,7 +73,8 @@ bool isAssociative(linalg::GenericOp op) { return op->hasAttr(kCombinerAttribute
 
 Value buildIdentity(TensorBuilder &b, Operation *combiner, Type type) {
   if (const auto *row = findRow(kIntegerIdentities, combiner))
-    return arith::ConstantOp::create(b, b.getIntegerAttr(type, row->second(type.isIndex() ? 64 : type.getIntOrFloatBitWidth())));
+    return arith::ConstantOp::create(
+        b, b.getIntegerAttr(type, row->second(type.isIndex() ? 64 : type.getIntOrFloatBitWidth())));
   double identity = findRow(kFloatIdentities, combiner)->second;
   auto complex = dyn_cast<ComplexType>(type);
   if (!complex)

@@ -100,7 +100,8 @@ ir::FusionOp FusionBody::finish(const Size &rows, const Size &points) {
       getAxes(digit).cut(digit);
 
   Shapes &shapes = tracer.shapes;
-  SmallVector<Value> sizes[] = {shapes.materialize(host, axes[0].getSizes()), shapes.materialize(host, axes[1].getSizes())};
+  SmallVector<Value> sizes[] = {shapes.materialize(host, axes[0].getSizes()),
+                                shapes.materialize(host, axes[1].getSizes())};
   size_t count = sizes[0].size() + sizes[1].size();
   SmallVector<Value> arguments;
   while (arguments.size() < count)

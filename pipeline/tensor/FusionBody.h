@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// The body of a fusion while it is built. Its axes and inputs are known only at the end, so until then loads and stores
-/// have no strides and digits are placeholders.
+/// The body of a fusion while it is built. Its axes and inputs are known only at the end, so until then loads and
+/// stores have no strides and digits are placeholders.
 class FusionBody {
 public:
   /// The fusion will stand at `host`. `outputs` are what it writes.

@@ -13,6 +13,9 @@ namespace {
 /// How many of the latest groups a root may join for an input that they share.
 constexpr size_t kSiblingsTried = 8;
 
+/// Bounds the size of a kernel.
+constexpr size_t kMostMembers = 256;
+
 /// With so few rows and so many points, a reduction must be split over many blocks, which cannot wait for each other.
 bool needsManyBlocks(const Size &rows, const Size &points) {
   bool isLong = points.isStatic() ? points.factor >= (1 << 18) : points.symbols.size() > 1 || points.factor > 1;
@@ -31,6 +34,8 @@ struct OpenGroup : Group {
   bool isClosed = false;
   std::set<Access> accesses;
   SetVector<Value> loaded;
+  /// The lowest number of a group that loads from this one.
+  size_t firstReader = SIZE_MAX;
 };
 
 class Grouper {
@@ -45,6 +50,8 @@ public:
       owners[op] = joined.value_or(groups.size());
       if (!joined)
         groups.push_back(std::move(own));
+      for (size_t producer : getProducers(groups[owners[op]]))
+        groups[producer].firstReader = std::min(groups[producer].firstReader, owners[op]);
     }
     for (const OpenGroup &group : groups)
       roots.needed.insert_range(group.loaded);
@@ -112,6 +119,16 @@ private:
     return tracer.place(op, row);
   }
 
+  /// The most results that the group has to store, once `added` is a member.
+  size_t countStored(const OpenGroup &group, Operation *added) const {
+    auto isMember = [&](Operation *user) { return user == added || group.members.contains(user); };
+    size_t count = added->getNumResults();
+    for (Operation *member : group.members.keys())
+      for (Value result : member->getResults())
+        count += roots.needed.contains(result) || !llvm::all_of(result.getUsers(), isMember) ? 1 : 0;
+    return count;
+  }
+
   /// Leaves the group as it was if `op` does not fit.
   bool add(OpenGroup &group, Operation *op, bool mustShare) {
     std::optional<Indices> position = propose(group, op);
@@ -135,10 +152,8 @@ private:
       accesses.emplace_back(source.getAsOpaquePointer(), tracer.space.linearize(indices, shape));
       shares |= Size::multiply(shape).divide(group.rows) && group.accesses.contains(accesses.back());
     }
-    size_t buffers = loaded.size() + op->getNumResults();
-    for (Operation *member : group.members.keys())
-      buffers += member->getNumResults();
-    if ((mustShare && !shares) || (!group.members.empty() && buffers > mostBuffers))
+    if ((mustShare && !shares) || group.members.size() == kMostMembers ||
+        (!group.members.empty() && loaded.size() + countStored(group, op) > mostBuffers))
       return false;
     if (auto update = dyn_cast<DestinationStyleOpInterface>(op); update && tracer.getLoops(op).isUpdate)
       loaded.insert_range(update.getDpsInits());
@@ -158,6 +173,7 @@ private:
         return false;
     if (!add(rebuilt, op, /*mustShare=*/true))
       return false;
+    rebuilt.firstReader = group.firstReader;
     group = std::move(rebuilt);
     return true;
   }
@@ -173,15 +189,20 @@ private:
     return producers;
   }
 
-  /// The groups that `group` depends on by way of another.
-  DenseSet<size_t> getIndirectProducers(const OpenGroup &group) {
-    DenseSet<size_t> found;
-    auto pending = llvm::to_vector(getProducers(group));
-    while (!pending.empty())
-      for (size_t producer : getProducers(groups[pending.pop_back_val()]))
-        if (found.insert(producer).second)
-          pending.push_back(producer);
-    return found;
+  /// True if one of `producers` depends on the group `candidate`.
+  bool isIndirectProducer(size_t candidate, const std::set<size_t> &producers) {
+    // A group may load from a later one, but none below this leads to the candidate.
+    size_t lowest = candidate;
+    for (size_t number = groups.size(); number-- > lowest;)
+      lowest = std::min(lowest, groups[number].firstReader);
+    SetVector<size_t> reached(producers.lower_bound(lowest), producers.end());
+    for (size_t next = 0; next < reached.size(); ++next) {
+      std::set<size_t> further = getProducers(groups[reached[next]]);
+      if (further.contains(candidate))
+        return true;
+      reached.insert(further.lower_bound(lowest), further.end());
+    }
+    return false;
   }
 
   std::optional<size_t> joinAny(const OpenGroup &own, Operation *op) {
@@ -191,9 +212,8 @@ private:
     for (size_t back = 1; back <= std::min(kSiblingsTried, groups.size()); ++back)
       if (llvm::any_of(own.loaded, [&](Value value) { return groups[groups.size() - back].loaded.contains(value); }))
         candidates.insert(groups.size() - back);
-    DenseSet<size_t> indirect = getIndirectProducers(own);
     for (size_t candidate : candidates)
-      if (!groups[candidate].isClosed && !indirect.contains(candidate) && join(groups[candidate], op))
+      if (!groups[candidate].isClosed && !isIndirectProducer(candidate, producers) && join(groups[candidate], op))
         return candidate;
     return std::nullopt;
   }

@@ -14,8 +14,8 @@ struct Group {
   llvm::MapVector<mlir::Operation *, Indices> members;
 };
 
-/// Puts each root in a group, and adds to `roots.needed` what one group loads from another. No two groups depend on each
-/// other.
+/// Puts each root in a group, and adds to `roots.needed` what one group loads from another. No two groups depend on
+/// each other.
 std::vector<Group> groupRoots(Roots &roots, Tracer &tracer, size_t mostBuffers);
 
 } // namespace kiln

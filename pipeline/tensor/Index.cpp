@@ -34,9 +34,7 @@ bool isBelow(Index sum, const Size &bound) {
 
 } // namespace
 
-Index IndexSpace::getConstant(const Size &value) {
-  return value == 0 ? Index() : Index{{{kConstantVariable}, value}};
-}
+Index IndexSpace::getConstant(const Size &value) { return value == 0 ? Index() : Index{{{kConstantVariable}, value}}; }
 
 std::optional<Size> IndexSpace::asConstant(const Index &index) {
   if (index.empty())
@@ -86,7 +84,8 @@ bool IndexSpace::simplifyOnce(Index &index) const {
 
 void IndexSpace::normalize(Index &index) const {
   do {
-    llvm::erase_if(index, [](const Term &term) { return term.coefficient.factor == 0 || term.digit.low == term.digit.high; });
+    llvm::erase_if(index,
+                   [](const Term &term) { return term.coefficient.factor == 0 || term.digit.low == term.digit.high; });
     llvm::sort(index);
   } while (simplifyOnce(index));
 }

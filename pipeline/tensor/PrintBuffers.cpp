@@ -22,7 +22,8 @@ struct PrintBuffersPass : impl::PrintBuffersBase<PrintBuffersPass> {
       for (BlockArgument argument : function.getArguments())
         if (isa<BaseMemRefType>(argument.getType()))
           ir::PrintOp::create(builder, argument.getLoc(),
-                              ("argument " + Twine(argument.getArgNumber()) + " of " + function.getName()).str(), argument);
+                              ("argument " + Twine(argument.getArgNumber()) + " of " + function.getName()).str(),
+                              argument);
       function.walk([&](ir::FusionOp fusion) {
         builder.setInsertionPointAfter(fusion);
         fusion.walk([&](ir::StoreOp store) {

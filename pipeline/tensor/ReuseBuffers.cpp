@@ -15,6 +15,9 @@ namespace kiln {
 
 namespace {
 
+/// Bufferization's analysis takes time with the cube of the number of writes to one buffer.
+constexpr unsigned kMostReuses = 32;
+
 /// True if nothing needs the elements of `tensor` after `last`, which uses it.
 bool endsAt(Value tensor, Operation *last, ir::FusionOp fusion) {
   return tensor.getParentBlock() == fusion->getBlock() && llvm::all_of(tensor.getUses(), [&](OpOperand &use) {
@@ -36,7 +39,8 @@ Value findEndingSource(Value input, ir::FusionOp fusion) {
   return nullptr;
 }
 
-void reuse(ir::FusionOp fusion) {
+/// `reuses` has, for each fusion so far, how many wrote to its first output's buffer before it.
+void reuse(ir::FusionOp fusion, DenseMap<Operation *, unsigned> &reuses) {
   auto fresh = fusion.getOutputs()[0].getDefiningOp<bufferization::AllocTensorOp>();
   SmallVector<int64_t> arguments;
   for (int64_t number : llvm::to_vector(*fusion.getReusable())) {
@@ -50,7 +54,10 @@ void reuse(ir::FusionOp fusion) {
       if (argument.getOwner()->isEntryBlock() && argument.getArgNumber() < 64)
         arguments.push_back(argument.getArgNumber());
     } else if ((argument || source.getDefiningOp<ir::FusionOp>()) &&
-               getElementTypeOrSelf(input) == fresh.getType().getElementType()) {
+               getElementTypeOrSelf(input) == fresh.getType().getElementType() &&
+               reuses.lookup(source.getDefiningOp()) < kMostReuses) {
+      unsigned before = reuses.lookup(source.getDefiningOp());
+      reuses[fusion] = before + 1;
       TensorBuilder b(fusion);
       Value shared = b.reshape(input, cast<RankedTensorType>(fresh.getType()), b.getSizes(fresh));
       fusion.getInputsMutable()[number].set(shared);
@@ -64,9 +71,10 @@ void reuse(ir::FusionOp fusion) {
 
 struct ReuseBuffersPass : impl::ReuseBuffersBase<ReuseBuffersPass> {
   void runOnOperation() override {
-    getOperation().walk([](ir::FusionOp fusion) {
+    DenseMap<Operation *, unsigned> reuses;
+    getOperation().walk([&](ir::FusionOp fusion) {
       if (fusion.getReusable() && fusion.getOwnBuffers())
-        reuse(fusion);
+        reuse(fusion, reuses);
     });
   }
 };

@@ -32,7 +32,8 @@ Loops describe(linalg::GenericOp op, Shapes &shapes) {
   SmallVector<std::optional<Size>> sizes(op.getNumLoops());
   for (OpOperand &operand : op->getOpOperands())
     if (!op.isScalar(&operand))
-      for (auto [expression, size] : llvm::zip(op.getMatchingIndexingMap(&operand).getResults(), shapes.getShape(operand.get())))
+      for (auto [expression, size] :
+           llvm::zip(op.getMatchingIndexingMap(&operand).getResults(), shapes.getShape(operand.get())))
         if (auto loop = dyn_cast<AffineDimExpr>(expression))
           if (std::optional<Size> &known = sizes[loop.getPosition()]; !known || !known->isStatic())
             known = size;
@@ -42,7 +43,8 @@ Loops describe(linalg::GenericOp op, Shapes &shapes) {
   bool isWhole = true;
   loops.parallel = llvm::to_vector(llvm::seq(op.getNumLoops()));
   for (auto [number, output] : llvm::enumerate(op.getDpsInitsMutable())) {
-    SmallVector<unsigned> plain = getPlainLoops(op.getMatchingIndexingMap(&output), shapes.getShape(output.get()), isWhole);
+    SmallVector<unsigned> plain =
+        getPlainLoops(op.getMatchingIndexingMap(&output), shapes.getShape(output.get()), isWhole);
     if (number == 0)
       loops.parallel = plain;
     isWhole &= std::ranges::is_permutation(plain, loops.parallel);
@@ -98,13 +100,6 @@ const Loops &Tracer::getLoops(Operation *op) {
   own.isUpdate = isa<ir::ScatterOp, tensor::InsertSliceOp>(op);
   own.sizes = shapes.getShape(own.isUpdate ? op->getOperand(0) : op->getResult(0));
   own.parallel = llvm::to_vector(llvm::seq<unsigned>(own.sizes.size()));
-  // Several buffers cannot be updated in one atomic step, nor can an element that is wider than a word.
-  if (auto scatter = dyn_cast<ir::ScatterOp>(op); scatter && !scatter.getUnique()) {
-    Type element = getElementTypeOrSelf(scatter.getOutputs()[0]);
-    if (op->getNumResults() > 1 || isa<ComplexType>(element))
-      std::swap(own.parallel, own.reduced);
-  }
-  own.skipsBody = own.countPoints() == 0;
   return own;
 }
 
@@ -149,7 +144,8 @@ std::optional<Index> Tracer::apply(AffineExpr expression, ArrayRef<Index> positi
   std::optional<Index> right = apply(binary.getRHS(), position);
   if (left && right && binary.getKind() == AffineExprKind::Add)
     return space.add(*left, *right);
-  if (auto scale = dyn_cast<AffineConstantExpr>(binary.getRHS()); left && scale && binary.getKind() == AffineExprKind::Mul)
+  if (auto scale = dyn_cast<AffineConstantExpr>(binary.getRHS());
+      left && scale && binary.getKind() == AffineExprKind::Mul)
     return space.add({}, *left, scale.getValue());
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 """Calls, loops, branches and mixtures with memrefs and mapped loops, in programs on tensors."""
 
 import numpy as np
+import pytest
 from tensors import assert_same, numbers
 
 
@@ -151,7 +152,8 @@ def test_tiled_matmul_in_a_forall_with_no_mapping(run, target):
         %as = tensor.extract_slice %a[%i, 0] [%m, 9] [1, 1] : tensor<?x9xf32> to tensor<?x9xf32>
         %bs = tensor.extract_slice %b[0, %j] [9, 4] [1, 1] : tensor<9x8xf32> to tensor<9x4xf32>
         %os = tensor.extract_slice %o[%i, %j] [%m, 4] [1, 1] : tensor<?x8xf32> to tensor<?x4xf32>
-        %p = linalg.matmul ins(%as, %bs : tensor<?x9xf32>, tensor<9x4xf32>) outs(%os : tensor<?x4xf32>) -> tensor<?x4xf32>
+        %p = linalg.matmul ins(%as, %bs : tensor<?x9xf32>, tensor<9x4xf32>)
+          outs(%os : tensor<?x4xf32>) -> tensor<?x4xf32>
         scf.forall.in_parallel {
           tensor.parallel_insert_slice %p into %o[%i, %j] [%m, 4] [1, 1] : tensor<?x4xf32> into tensor<?x8xf32>
         }
@@ -168,7 +170,8 @@ def test_linalg_on_memrefs_with_strides(run, target):
       %one = arith.constant 1.0 : f32
       %part = memref.subview %c[1, 2] [20, 9] [1, 2] : memref<?x?xf32> to memref<20x9xf32, strided<[?, 2], offset: ?>>
       linalg.fill ins(%one : f32) outs(%part : memref<20x9xf32, strided<[?, 2], offset: ?>>)
-      linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%part : memref<20x9xf32, strided<[?, 2], offset: ?>>)
+      linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>)
+        outs(%part : memref<20x9xf32, strided<[?, 2], offset: ?>>)
       linalg.add ins(%c, %c : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
       return
     }"""
@@ -220,3 +223,63 @@ def test_loop_carries_an_unranked_tensor(run, target):
     x, y = numbers(3), numbers(2, 1)
     assert_same(run(module, target, x, y, np.int64(0)), [x])
     assert_same(run(module, target, x, y, np.int64(4)), [x + 4 * y])
+
+
+@pytest.mark.parametrize(
+    "loop",
+    ["scf.parallel (%i) = (%c0) to (%c3) step (%c1)", "affine.parallel (%i) = (0) to (3)", "affine.for %i = 0 to 3"],
+)
+def test_each_turn_of_a_loop_begins_with_the_same_tensor(run, target, loop):
+    module = f"""!row = tensor<4xf32>
+    func.func @main(%x: tensor<3x4xf32>, %sums: memref<3xf32>) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %start = arith.constant dense<1.0> : tensor<f32>
+      {loop} {{
+        %row = tensor.extract_slice %x[%i, 0] [1, 4] [1, 1] : tensor<3x4xf32> to !row
+        %t = linalg.reduce {{arith.addf}} ins(%row : !row) outs(%start : tensor<f32>) dimensions = [0]
+        %sum = tensor.extract %t[] : tensor<f32>
+        memref.store %sum, %sums[%i] : memref<3xf32>
+      }}
+      return
+    }}"""
+    assert_same(run(module, target, numbers(3, 4), numbers(3)), [numbers(3, 4).sum(1) + 1])
+
+
+def test_affine_loop_carries_a_tensor(run):
+    module = """!t = tensor<?xf32>
+    func.func @main(%x: !t) -> !t {
+      %r = affine.for %i = 0 to 3 iter_args(%a = %x) -> !t {
+        %s = arith.addf %a, %a : !t
+        affine.yield %s : !t
+      }
+      return %r : !t
+    }"""
+    assert_same(run(module, "native", numbers(5)), [8 * numbers(5)])
+
+
+def test_broadcast_in_a_forall(run):
+    module = """!t = tensor<?xf32>  !m = tensor<3x4xf32>
+    func.func @main(%x: !m, %y: !t) -> !m {
+      %r = scf.forall (%i) in (3) shared_outs(%o = %x) -> !m {
+        %row = tensor.extract_slice %x[%i, 0] [1, 4] [1, 1] : !m to tensor<4xf32>
+        %s = tosa.add %row, %y : (tensor<4xf32>, !t) -> tensor<4xf32>
+        scf.forall.in_parallel { tensor.parallel_insert_slice %s into %o[%i, 0] [1, 4] [1, 1] : tensor<4xf32> into !m }
+      }
+      return %r : !m
+    }"""
+    for y in (numbers(1), numbers(4)):
+        assert_same(run(module, "native", numbers(3, 4), y), [numbers(3, 4) + y])
+
+
+def test_softmax_on_memrefs(run, target):
+    module = """!b = memref<?x?xf32>
+    func.func @main(%x: !b, %y: !b) {
+      linalg.softmax dimension(1) ins(%x : !b) outs(%y : !b)
+      linalg.softmax dimension(0) ins(%x : !b) outs(%x : !b)
+      return
+    }"""
+    x = numbers(3, 5)
+    expected = [np.exp(x) / np.exp(x).sum(axis, keepdims=True) for axis in (0, 1)]
+    assert_same(run(module, target, x, x), expected, 1e-6)

@@ -209,12 +209,17 @@ def test_a_program_that_needs_no_kernel(run, server, target):
             "tosa",
         ),
         ("%r = builtin.unrealized_conversion_cast %x : !t to tensor<4xi32>", "is not supported"),
+        ("%r = arith.constant dense_resource<absent> : !t", "needs 16 bytes, but the resource 'absent' has 0"),
+        (
+            "%i = arith.fptosi %x : !t to !i  %r = linalg.softmax dimension(0) ins(%i : !i) outs(%i : !i) -> !i",
+            "'linalg.softmax' needs one type of float",
+        ),
         ("%r = kiln.shape_of %x : !t", "'kiln.shape_of' is reserved for Kiln's own use"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_at_its_op(server, body, message):
     result = re.split(r" : |-> | to ", body)[-1].replace("!t", "!kiln.shape" if "kiln" in body else "!t")
-    module = f"""!t = tensor<4xf32>
+    module = f"""!t = tensor<4xf32>  !i = tensor<4xi32>
     func.func private @elsewhere(!t) -> !t
     func.func @main(%x: !t) -> {result} {{
       {body}

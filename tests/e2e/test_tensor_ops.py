@@ -12,7 +12,8 @@ def test_convolution_and_pooling(run, target):
     func.func @main(%x: tensor<?x11x10x3xf32>, %w: tensor<3x2x3x20xf32>, %o: tensor<?x5x8x20xf32>,
                     %p: tensor<?x2x4x20xf32>) -> (tensor<?x5x8x20xf32>, tensor<?x2x4x20xf32>) {
       %c = linalg.conv_2d_nhwc_hwcf {strides = dense<[2, 1]> : tensor<2xi64>, dilations = dense<[1, 2]> : tensor<2xi64>}
-        ins(%x, %w : tensor<?x11x10x3xf32>, tensor<3x2x3x20xf32>) outs(%o : tensor<?x5x8x20xf32>) -> tensor<?x5x8x20xf32>
+        ins(%x, %w : tensor<?x11x10x3xf32>, tensor<3x2x3x20xf32>)
+          outs(%o : tensor<?x5x8x20xf32>) -> tensor<?x5x8x20xf32>
       %window = tensor.empty() : tensor<2x2xf32>
       %m = linalg.pooling_nhwc_max {strides = dense<2> : tensor<2xi64>}
         ins(%c, %window : tensor<?x5x8x20xf32>, tensor<2x2xf32>) outs(%p : tensor<?x2x4x20xf32>) -> tensor<?x2x4x20xf32>
@@ -28,7 +29,8 @@ def test_maps_that_are_no_permutations(run, target):
     module = """
     func.func @main(%a: tensor<7xf32>, %b: tensor<4xf32>, %full: tensor<10xf32>, %square: tensor<7x7xf32>,
                     %long: tensor<14xf32>) -> (tensor<10xf32>, tensor<7x7xf32>, tensor<14xf32>) {
-      %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i + j)>],
+      %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>,
+        affine_map<(i, j) -> (i + j)>],
                            iterator_types = ["reduction", "reduction"]}
           ins(%a, %b : tensor<7xf32>, tensor<4xf32>) outs(%full : tensor<10xf32>) {
       ^bb0(%x: f32, %y: f32, %o: f32):
@@ -36,12 +38,14 @@ def test_maps_that_are_no_permutations(run, target):
         %s = arith.addf %o, %m : f32
         linalg.yield %s : f32
       } -> tensor<10xf32>
-      %1 = linalg.generic {indexing_maps = [affine_map<(i) -> (6 - i)>, affine_map<(i) -> (i, i)>], iterator_types = ["parallel"]}
+      %1 = linalg.generic {indexing_maps = [affine_map<(i) -> (6 - i)>, affine_map<(i) -> (i, i)>],
+        iterator_types = ["parallel"]}
           ins(%a : tensor<7xf32>) outs(%square : tensor<7x7xf32>) {
       ^bb0(%x: f32, %o: f32):
         linalg.yield %x : f32
       } -> tensor<7x7xf32>
-      %2 = linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 2)>, affine_map<(i) -> (i mod 4)>, affine_map<(i) -> (i)>],
+      %2 = linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 2)>, affine_map<(i) -> (i mod 4)>,
+        affine_map<(i) -> (i)>],
                            iterator_types = ["parallel"]}
           ins(%a, %b : tensor<7xf32>, tensor<4xf32>) outs(%long : tensor<14xf32>) {
       ^bb0(%x: f32, %y: f32, %o: f32):
@@ -60,7 +64,8 @@ def test_maps_that_are_no_permutations(run, target):
 def test_argmax_takes_the_first_of_equals(run, target):
     module = """
     func.func @main(%x: tensor<?x?xf32>, %v: tensor<?xf32>, %i: tensor<?xi32>) -> (tensor<?xf32>, tensor<?xi32>) {
-      %r:2 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>],
+      %r:2 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>,
+        affine_map<(i, j) -> (i)>],
                              iterator_types = ["parallel", "reduction"]}
           ins(%x : tensor<?x?xf32>) outs(%v, %i : tensor<?xf32>, tensor<?xi32>) {
       ^bb0(%e: f32, %best: f32, %at: i32):
@@ -103,7 +108,8 @@ def test_reductions_of_booleans_complex_numbers_and_narrow_floats(run, target):
       %zero = arith.constant dense<0.0> : tensor<5xf16>
       %none = arith.constant dense<0.0> : tensor<bf16>
       %0 = linalg.reduce { arith.andi } ins(%b : tensor<5x300xi1>) outs(%true : tensor<5xi1>) dimensions = [1]
-      %1 = linalg.reduce { complex.mul } ins(%c : tensor<5x300xcomplex<f32>>) outs(%one : tensor<300xcomplex<f32>>) dimensions = [0]
+      %1 = linalg.reduce { complex.mul } ins(%c : tensor<5x300xcomplex<f32>>)
+        outs(%one : tensor<300xcomplex<f32>>) dimensions = [0]
       %2 = linalg.reduce { arith.addf } ins(%h : tensor<5x3000xf16>) outs(%zero : tensor<5xf16>) dimensions = [1]
       %3 = linalg.reduce { arith.addf } ins(%g : tensor<3000xbf16>) outs(%none : tensor<bf16>) dimensions = [0]
       return %0, %1, %2, %3 : tensor<5xi1>, tensor<300xcomplex<f32>>, tensor<5xf16>, tensor<bf16>
@@ -123,7 +129,8 @@ def test_batched_product_with_transposed_factors(run, target, narrow, wide):
     left, right, out = tensor((2, None, 70), narrow), tensor((2, None, None), narrow), tensor((2, 70, None), wide)
     module = f"""
     func.func @main(%a: {left}, %b: {right}, %c: {out}) -> {out} {{
-      %r = linalg.batch_matmul indexing_maps = [affine_map<(b, m, n, k) -> (b, k, m)>, affine_map<(b, m, n, k) -> (b, n, k)>,
+      %r = linalg.batch_matmul indexing_maps = [affine_map<(b, m, n, k) -> (b, k, m)>,
+        affine_map<(b, m, n, k) -> (b, n, k)>,
                                                 affine_map<(b, m, n, k) -> (b, m, n)>]
         ins(%a, %b : {left}, {right}) outs(%c : {out}) -> {out}
       return %r : {out}
@@ -135,7 +142,8 @@ def test_softmax_follows_ieee_rules(run, target):
     module = """
     func.func @main(%x: tensor<?x100xf32>) -> (tensor<?x100xf32>, tensor<?x100xf32>) {
       %rows = linalg.softmax dimension(1) ins(%x : tensor<?x100xf32>) outs(%x : tensor<?x100xf32>) -> tensor<?x100xf32>
-      %columns = linalg.softmax dimension(0) ins(%x : tensor<?x100xf32>) outs(%x : tensor<?x100xf32>) -> tensor<?x100xf32>
+      %columns = linalg.softmax dimension(0) ins(%x : tensor<?x100xf32>)
+        outs(%x : tensor<?x100xf32>) -> tensor<?x100xf32>
       return %rows, %columns : tensor<?x100xf32>, tensor<?x100xf32>
     }"""
     x = 30 * reals(41, 100)
@@ -173,7 +181,8 @@ def test_gather_scatter_pack_and_unpack(run, target):
 def test_constants_resources_and_generated_tensors(run, target):
     table = np.arange(40, dtype=np.float32)
     module = f"""
-    func.func @main(%n: index, %v: i16) -> (tensor<40xf32>, tensor<3xi1>, tensor<?xi16>, tensor<?x2xindex>, tensor<40xi32>) {{
+    func.func @main(%n: index, %v: i16)
+      -> (tensor<40xf32>, tensor<3xi1>, tensor<?xi16>, tensor<?x2xindex>, tensor<40xi32>) {{
       %a = arith.constant dense_resource<weights> : tensor<40xf32>
       %b = arith.constant dense<{table[::-1].tolist()}> : tensor<40xf32>
       %d = arith.subf %a, %b : tensor<40xf32>
@@ -185,7 +194,8 @@ def test_constants_resources_and_generated_tensors(run, target):
         tensor.yield %k : index
       }} : tensor<?x2xindex>
       %bits = tensor.bitcast %d : tensor<40xf32> to tensor<40xi32>
-      return %d, %flags, %splat, %made, %bits : tensor<40xf32>, tensor<3xi1>, tensor<?xi16>, tensor<?x2xindex>, tensor<40xi32>
+      return %d, %flags, %splat, %made, %bits
+        : tensor<40xf32>, tensor<3xi1>, tensor<?xi16>, tensor<?x2xindex>, tensor<40xi32>
     }}
     {{-# dialect_resources: {{ builtin: {{ weights: "0x04000000{table.tobytes().hex()}" }} }} #-}}"""
     d = table - table[::-1]
@@ -318,8 +328,10 @@ def test_more_than_two_billion_elements(run):
       %m = tensor.dim %a, %c0 : tensor<?xi8>
       %n = tensor.dim %b, %c0 : tensor<?xi8>
       %e = tensor.empty(%m, %n) : tensor<?x?xi8>
-      %all = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>],
-                             iterator_types = ["parallel", "parallel"]} ins(%a, %b : tensor<?xi8>, tensor<?xi8>) outs(%e : tensor<?x?xi8>) {
+      %all = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>,
+        affine_map<(i, j) -> (i, j)>],
+                             iterator_types = ["parallel", "parallel"]} ins(%a, %b : tensor<?xi8>, tensor<?xi8>)
+                               outs(%e : tensor<?x?xi8>) {
       ^bb0(%x: i8, %y: i8, %o: i8):
         %s = arith.addi %x, %y : i8
         linalg.yield %s : i8
@@ -339,3 +351,18 @@ def test_more_than_two_billion_elements(run):
     rows = np.int64([0, 2**31 // b.size, a.size - 1])
     assert a.size * b.size > 2**31
     assert_same(run(module, "native", a, b, rows), [a[rows, None] + b])
+
+
+def test_resources_of_booleans_and_complex_numbers(run, target):
+    mask, z = numbers(70) > 0, np.complex64([1 + 2j, -3j])
+    module = f"""
+    func.func @main(%x: tensor<70xf32>) -> (tensor<70xf32>, tensor<2xcomplex<f32>>) {{
+      %mask = arith.constant dense_resource<mask> : tensor<70xi1>
+      %z = arith.constant dense_resource<z> : tensor<2xcomplex<f32>>
+      %n = arith.negf %x : tensor<70xf32>
+      %r = arith.select %mask, %x, %n : tensor<70xi1>, tensor<70xf32>
+      return %r, %z : tensor<70xf32>, tensor<2xcomplex<f32>>
+    }}
+    {{-# dialect_resources: {{ builtin: {{
+      mask: "0x01000000{mask.tobytes().hex()}", z: "0x04000000{z.tobytes().hex()}" }} }} #-}}"""
+    assert_same(run(module, target, numbers(70)), [abs(numbers(70)), z])

@@ -171,8 +171,8 @@ class RandomProgram(Program):
         two = self.emit(f"arith.constant {self.dtype.type(2)} : {self.element}")
         indices = ", ".join(f"%i{axis}: index" for axis in range(len(low)))
         result.name = self.emit(
-            f"tensor.pad {value.name} low{low} high{high} {{\n  ^bb0({indices}):\n    tensor.yield {two} : {self.element}\n"
-            f"  }} : {value.type} to {result.type}"
+            f"tensor.pad {value.name} low{low} high{high} {{\n  ^bb0({indices}):\n"
+            f"    tensor.yield {two} : {self.element}\n  }} : {value.type} to {result.type}"
         )
         return result
 

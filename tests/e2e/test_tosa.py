@@ -104,7 +104,8 @@ def test_unsigned_numbers_and_rescaling(run, target):
       %from = "tosa.const"() <{values = dense<0> : tensor<1xui8>}> : () -> tensor<1xui8>
       %to = "tosa.const"() <{values = dense<-10> : tensor<1xi8>}> : () -> tensor<1xi8>
       %q = tosa.rescale %x, %half, %shift, %from, %to
-        {scale32 = true, rounding_mode = SINGLE_ROUND, per_channel = false, input_unsigned = true, output_unsigned = false}
+        {scale32 = true, rounding_mode = SINGLE_ROUND, per_channel = false,
+          input_unsigned = true, output_unsigned = false}
         : (tensor<5xui8>, tensor<1xi32>, tensor<1xi8>, tensor<1xui8>, tensor<1xi8>) -> tensor<5xi8>
       %c = "tosa.const"() <{values = dense<[1, 2, 3, 200, 255]> : tensor<5xui8>}> : () -> tensor<5xui8>
       return %f, %q, %c : tensor<5xf32>, tensor<5xi8>, tensor<5xui8>
