@@ -99,9 +99,9 @@ void markCopy(Operation *op, bool toDevice, bool fromDevice) {
                                                                                : KILN_TO_HOST));
 }
 
-bool touchesElements(Operation *op) {
+bool touchesElements(Operation *op, SymbolTableCollection &symbols) {
   if (auto call = dyn_cast<func::CallOp>(op))
-    return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()).isExternal();
+    return symbols.lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()).isExternal();
   bool passesOn = op->hasTrait<OpTrait::IsTerminator>() || isa<RegionBranchOpInterface>(op);
   return !passesOn && !isMemoryEffectFree(op) &&
          !isa<gpu::LaunchFuncOp, ir::PrintOp, gpu::DeallocOp, gpu::HostRegisterOp, gpu::HostUnregisterOp,
@@ -109,12 +109,13 @@ bool touchesElements(Operation *op) {
 }
 
 /// The operands whose elements the op may read or write.
-ValueRange getAccessed(Operation *op) {
+ValueRange getAccessed(Operation *op, SymbolTableCollection &symbols) {
   // A reshape reads only its shape.
-  return touchesElements(op) ? ValueRange(op->getOperands().drop_front(isa<memref::ReshapeOp>(op))) : ValueRange();
+  return touchesElements(op, symbols) ? ValueRange(op->getOperands().drop_front(isa<memref::ReshapeOp>(op)))
+                                      : ValueRange();
 }
 
-LogicalResult mark(Operation *op, const Placement &placement) {
+LogicalResult mark(Operation *op, const Placement &placement, SymbolTableCollection &symbols) {
   auto onDevice = [&](Value value) { return isBuffer(value) && placement.isOnDevice(value); };
   if (auto copy = dyn_cast<memref::CopyOp>(op)) {
     markCopy(op, onDevice(copy.getTarget()), onDevice(copy.getSource()));
@@ -124,7 +125,7 @@ LogicalResult mark(Operation *op, const Placement &placement) {
                  gpu::MemsetOp>(op)) {
     if (llvm::any_of(op->getOperands(), onDevice) || llvm::any_of(op->getResults(), onDevice))
       op->setAttr(kDeviceAttribute, UnitAttr::get(op->getContext()));
-  } else if (llvm::any_of(getAccessed(op), onDevice)) {
+  } else if (llvm::any_of(getAccessed(op, symbols), onDevice)) {
     InFlightDiagnostic error = op->emitError() << "host code cannot use '" << op->getName() << "' on device memory";
     error.attachNote() << "arguments, results and whatever a kernel uses live on the device; move this into a kernel, "
                        << "or use memref.load, memref.store or a copy";
@@ -167,8 +168,9 @@ struct PlaceMemoryPass : impl::PlaceMemoryBase<PlaceMemoryPass> {
     if (target->getFamily() == Family::Cpu)
       return module.walk([&](memref::AllocOp op) { op->setAttr(kDeviceAttribute, UnitAttr::get(&getContext())); });
     Placement placement(module);
+    SymbolTableCollection symbols;
     for (auto function : module.getOps<func::FuncOp>())
-      if (function.walk([&](Operation *op) -> WalkResult { return mark(op, placement); }).wasInterrupted())
+      if (function.walk([&](Operation *op) -> WalkResult { return mark(op, placement, symbols); }).wasInterrupted())
         signalPassFailure();
   }
 };

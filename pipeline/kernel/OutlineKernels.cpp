@@ -24,6 +24,15 @@ std::optional<unsigned> getHostIndex(Value value) {
   return std::nullopt;
 }
 
+/// It goes through the region and not through the values' uses, since a value may serve thousands of launches.
+void replaceUsesIn(Region &region, const IRMapping &replacements) {
+  region.walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (Value replacement = replacements.lookupOrNull(operand.get()))
+        operand.set(replacement);
+  });
+}
+
 /// Moves the launches of one module into one new `gpu.module`.
 class Outliner {
 public:
@@ -68,15 +77,14 @@ private:
            });
   }
 
-  /// Repeats at the builder's position what defines `value`, if that is possible, and returns the copy.
-  Value repeat(OpBuilder &builder, Value value, IRMapping &copies) {
+  /// Repeats at the builder's position what defines `value`, if that is possible.
+  void repeat(OpBuilder &builder, Value value, IRMapping &copies) {
     Operation *op = value.getDefiningOp();
     if (!copies.contains(value) && repeatable.contains(op)) {
       for (Value operand : op->getOperands())
         repeat(builder, operand, copies);
       builder.clone(*op, copies);
     }
-    return copies.lookupOrDefault(value);
   }
 
   /// Makes the launch's body use as few outside values as it can, and returns those: the host's arguments first.
@@ -88,7 +96,8 @@ private:
     IRMapping copies;
     for (Value value : used)
       if (!launch->hasAttr(kGeneratedAttribute) || matchPattern(value, m_Constant()))
-        replaceAllUsesInRegionWith(value, repeat(builder, value, copies), body);
+        repeat(builder, value, copies);
+    replaceUsesIn(body, copies);
 
     used.clear();
     getUsedValuesDefinedAbove(body, used);
@@ -158,8 +167,9 @@ private:
     }
     SmallVector<Value> outside(captured);
     llvm::append_range(outside, body.getArguments().drop_front(launch.getNumConfigRegionAttributes()));
-    for (auto [value, argument] : llvm::zip_equal(outside, kernel.front().getArguments()))
-      replaceAllUsesInRegionWith(value, argument, body);
+    IRMapping arguments;
+    arguments.map(outside, kernel.front().getArguments());
+    replaceUsesIn(body, arguments);
 
     for (Block &block : body) {
       if (auto end = dyn_cast<gpu::TerminatorOp>(block.back())) {
