@@ -3,6 +3,7 @@
 #include "pipeline/ir/KilnOps.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 
 using namespace mlir;
@@ -81,6 +82,22 @@ LogicalResult replace(Operation *op) {
   return success();
 }
 
+/// A custom call copies the lowered body of the function that it names, wherever in the module that stands.
+SmallVector<Operation *> putCalledComputationsFirst(ArrayRef<Operation *> ops) {
+  DenseSet<StringAttr> called;
+  for (Operation *op : ops)
+    if (auto names = op->getAttrOfType<ArrayAttr>("called_computations"))
+      names.walk([&](FlatSymbolRefAttr name) { called.insert(name.getAttr()); });
+  SmallVector<Operation *> first;
+  SmallVector<Operation *> rest;
+  for (Operation *op : ops) {
+    auto function = op->getParentOfType<func::FuncOp>();
+    (function && called.contains(function.getSymNameAttr()) ? first : rest).push_back(op);
+  }
+  first.append(rest);
+  return first;
+}
+
 struct LowerHloPass : impl::LowerHloBase<LowerHloPass> {
   void runOnOperation() override {
     SmallVector<Operation *> ops;
@@ -90,7 +107,7 @@ struct LowerHloPass : impl::LowerHloBase<LowerHloPass> {
     });
     if (ops.empty())
       return markAllAnalysesPreserved();
-    for (Operation *op : ops)
+    for (Operation *op : putCalledComputationsFirst(ops))
       if (failed(replace(op)))
         return signalPassFailure();
   }

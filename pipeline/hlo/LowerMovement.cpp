@@ -9,7 +9,7 @@ namespace kiln::hlo {
 namespace {
 
 /// Takes those that the op's type states in place of computed ones, after a check.
-Values settleSizes(TensorBuilder &b, Values sizes, RankedTensorType type) {
+Values settleSizes(TensorBuilder &b, const Values &sizes, RankedTensorType type) {
   Values stated = sizes;
   for (auto [size, known] : llvm::zip(stated, type.getShape()))
     if (ShapedType::isStatic(known))

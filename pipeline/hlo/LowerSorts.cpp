@@ -61,6 +61,23 @@ private:
   TensorBuilder::Elements comesFirst;
 };
 
+/// A bare `<` or `>` of floats gives a NaN no place, and a merge by it would lose elements. Here NaN is greatest.
+Value orderNans(TensorBuilder &b, Value comesFirst, ValueRange pairs) {
+  using arith::CmpFPredicate;
+  auto comparison = comesFirst.getDefiningOp<arith::CmpFOp>();
+  if (!comparison || !llvm::is_contained(pairs, comparison.getLhs()) || !llvm::is_contained(pairs, comparison.getRhs()))
+    return comesFirst;
+  Value lesser = comparison.getLhs();
+  Value greater = comparison.getRhs();
+  if (llvm::is_contained({CmpFPredicate::OGT, CmpFPredicate::OGE}, comparison.getPredicate()))
+    std::swap(lesser, greater);
+  else if (!llvm::is_contained({CmpFPredicate::OLT, CmpFPredicate::OLE}, comparison.getPredicate()))
+    return comesFirst;
+  Value isNumber = arith::CmpFOp::create(b, CmpFPredicate::ORD, lesser, lesser);
+  Value isNan = arith::CmpFOp::create(b, CmpFPredicate::UNO, greater, greater);
+  return b.bitOr(comesFirst, b.bitAnd(isNumber, isNan));
+}
+
 } // namespace
 
 Values sort(TensorBuilder &b, ValueRange tensors, size_t dimension, TensorBuilder::Elements comesFirst) {
@@ -109,7 +126,7 @@ Lowered lower(TensorBuilder &b, stablehlo::SortOp op, ValueRange operands) {
   return sort(
       b, operands,
       llvm::mod(static_cast<int64_t>(op.getDimension()), cast<RankedTensorType>(operands[0].getType()).getRank()),
-      [&](ValueRange pairs) { return (*comparator)(b, pairs)[0]; });
+      [&](ValueRange pairs) { return orderNans(b, (*comparator)(b, pairs)[0], pairs); });
 }
 
 Lowered lower(TensorBuilder &b, chlo::TopKOp op, ValueRange) {

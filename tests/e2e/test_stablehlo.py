@@ -89,6 +89,24 @@ def test_scatter_into_several_tensors_keeps_them_together(run, target):
     assert_same(outputs, [best, who])
 
 
+@pytest.mark.parametrize(("direction", "sign"), [("LT", 1), ("GT", -1)])
+def test_a_sort_by_a_bare_comparison_takes_nan_as_the_greatest(run, target, direction, sign):
+    module = f"""!x = tensor<?xf32>
+    !i = tensor<?xi32>
+    func.func @main(%x: !x, %i: !i) -> (!x, !i) {{
+      %r:2 = "stablehlo.sort"(%x, %i) ({{
+      ^bb0(%a: tensor<f32>, %b: tensor<f32>, %c: tensor<i32>, %d: tensor<i32>):
+        %first = stablehlo.compare {direction}, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        stablehlo.return %first : tensor<i1>
+      }}) : (!x, !i) -> (!x, !i)
+      return %r#0, %r#1 : !x, !i
+    }}"""
+    x = numbers(37)
+    order = np.argsort(sign * x, stable=True).astype(np.int32)
+    x[x == x.max()] = np.nan
+    assert_same(run(module, target, x, np.arange(37, dtype=np.int32)), [x[order], order])
+
+
 def test_conversions_saturate_and_bits_split(run, target):
     module = """!x = tensor<6xf32>
     func.func @main(%x: !x) -> (tensor<6xi8>, tensor<6xui32>, tensor<6xi64>, tensor<6xi1>, tensor<6x4xui8>, !x, !x) {
@@ -99,7 +117,8 @@ def test_conversions_saturate_and_bits_split(run, target):
       %4 = stablehlo.bitcast_convert %x : (!x) -> tensor<6x4xui8>
       %5 = stablehlo.bitcast_convert %4 : (tensor<6x4xui8>) -> !x
       %6 = stablehlo.reduce_precision %x, format = e5m10 : !x
-      return %0, %1, %2, %3, %4, %5, %6 : tensor<6xi8>, tensor<6xui32>, tensor<6xi64>, tensor<6xi1>, tensor<6x4xui8>, !x, !x
+      return %0, %1, %2, %3, %4, %5, %6
+        : tensor<6xi8>, tensor<6xui32>, tensor<6xi64>, tensor<6xi1>, tensor<6x4xui8>, !x, !x
     }"""
     x = np.float32([np.nan, np.inf, -1e30, -0.9, 3e9, 0])
     whole = [

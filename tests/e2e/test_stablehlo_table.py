@@ -18,7 +18,8 @@ ROWS = re.findall(r"^\| ([a-z, ]+) \| (`.*`) \|$", (ROOT / "docs/stablehlo.md").
 TABLE = {op: kinds.split(", ") for kinds, ops in ROWS for op in re.findall(r"`(\w+)`", ops)}
 OTHERS = (MODULES / "stablehlo.mlir").read_text()
 
-BINARY = "add multiply maximum minimum subtract divide power remainder and or xor atan2 complex compare".split()
+BINARY = {"add", "multiply", "maximum", "minimum", "subtract", "divide", "power", "remainder", "atan2"}
+BINARY |= {"and", "or", "xor", "complex", "compare"}
 FEATURE = "<{epsilon = 0.1 : f32, feature_index = 0 : i64}>"
 
 
@@ -29,9 +30,9 @@ def write_use(op, element):
     count = {"clamp": 3, "batch_norm_training": 3, "batch_norm_inference": 5, "batch_norm_grad": 5}.get(op)
     types = [flags, t, t] if op == "select" else [t] * (count or 1 + (op in BINARY or op.startswith("shift")))
     results = {
-        **dict.fromkeys(["abs", "real", "imag"], [f"tensor<4x{part}>"]),
-        **dict.fromkeys(["compare", "is_finite", "convert"], [flags]),
-        **dict.fromkeys(["batch_norm_training", "batch_norm_grad"], [t] * 3),
+        **{name: [f"tensor<4x{part}>"] for name in ("abs", "real", "imag")},
+        **{name: [flags] for name in ("compare", "is_finite", "convert")},
+        **{name: [t] * 3 for name in ("batch_norm_training", "batch_norm_grad")},
         "complex": ["tensor<4xcomplex<f64>>"],
     }.get(op, [t])
     attributes = {

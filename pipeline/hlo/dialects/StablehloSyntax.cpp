@@ -155,7 +155,7 @@ ParseResult parseTarget(OpAsmParser &parser, StringAttr &name) { return parser.p
 
 void printTarget(OpAsmPrinter &printer, Operation *, StringAttr name) { printer.printSymbolName(name); }
 
-ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &result) {
   SmallVector<OpAsmParser::UnresolvedOperand> operands;
   SmallVector<OpAsmParser::UnresolvedOperand> inits;
   if (parser.parseCommaSeparatedList([&] {
@@ -172,17 +172,17 @@ ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &state) {
   FunctionType type;
   if ((applied && failed(*applied)) || parser.parseKeyword("across") || parser.parseKeyword("dimensions") ||
       parser.parseEqual() ||
-      parser.parseCustomAttributeWithFallback(dimensions, Type(), "dimensions", state.attributes) ||
-      parser.parseOptionalAttrDict(state.attributes) || checkOwnAttributes(parser, state) ||
+      parser.parseCustomAttributeWithFallback(dimensions, Type(), "dimensions", result.attributes) ||
+      parser.parseOptionalAttrDict(result.attributes) || checkOwnAttributes(parser, result) ||
       parser.parseColonType(type) ||
-      parser.resolveOperands(operands, type.getInputs(), parser.getNameLoc(), state.operands))
+      parser.resolveOperands(operands, type.getInputs(), parser.getNameLoc(), result.operands))
     return failure();
-  state.addTypes(type.getResults());
+  result.addTypes(type.getResults());
   if (!applied)
-    return parseReducer(parser, state);
+    return parseReducer(parser, result);
   if (!isa<TensorType>(type.getInputs().back()))
     return parser.emitError(parser.getNameLoc(), "a reduction takes tensors");
-  return buildBody(parser, state, **applied, getElementTypeOrSelf(type.getInputs().back()));
+  return buildBody(parser, result, **applied, getElementTypeOrSelf(type.getInputs().back()));
 }
 
 void ReduceOp::print(OpAsmPrinter &printer) {
@@ -204,18 +204,18 @@ void ReduceOp::print(OpAsmPrinter &printer) {
   printer.printRegion(getBody(), /*printEntryBlockArgs=*/false);
 }
 
-ParseResult WhileOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult WhileOp::parse(OpAsmParser &parser, OperationState &result) {
   SmallVector<OpAsmParser::Argument> arguments;
   SmallVector<OpAsmParser::UnresolvedOperand> operands;
   if (parser.parseAssignmentList(arguments, operands) ||
-      (!operands.empty() && parser.parseColonTypeList(state.types)) ||
-      parser.resolveOperands(operands, state.types, parser.getNameLoc(), state.operands))
+      (!operands.empty() && parser.parseColonTypeList(result.types)) ||
+      parser.resolveOperands(operands, result.types, parser.getNameLoc(), result.operands))
     return failure();
-  for (auto [argument, type] : llvm::zip(arguments, state.types))
+  for (auto [argument, type] : llvm::zip(arguments, result.types))
     argument.type = type;
-  return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) || parser.parseKeyword("cond") ||
-                 parser.parseRegion(*state.addRegion(), arguments) || parser.parseKeyword("do") ||
-                 parser.parseRegion(*state.addRegion(), arguments));
+  return failure(parser.parseOptionalAttrDictWithKeyword(result.attributes) || parser.parseKeyword("cond") ||
+                 parser.parseRegion(*result.addRegion(), arguments) || parser.parseKeyword("do") ||
+                 parser.parseRegion(*result.addRegion(), arguments));
 }
 
 void WhileOp::print(OpAsmPrinter &printer) {

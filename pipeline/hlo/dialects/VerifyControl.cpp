@@ -35,8 +35,8 @@ LogicalResult OptimizationBarrierOp::verify() {
   return success(Rules(*this).areCompatible("its results", getResultTypes(), getOperandTypes()));
 }
 
-LogicalResult CompositeOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto function = symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getDecompositionAttr());
+LogicalResult CompositeOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto function = symbolTable.lookupNearestSymbolFrom<func::FuncOp>(*this, getDecompositionAttr());
   return success(Rules(*this)(function && function.getFunctionType() ==
                                               FunctionType::get(getContext(), getOperandTypes(), getResultTypes()),
                               "a function of its own type as its decomposition"));
