@@ -2,12 +2,14 @@
 
 #include "pipeline/common/Locations.h"
 #include "pipeline/common/Text.h"
+#include "pipeline/target/Limits.h"
 
 using namespace mlir;
 
 namespace kiln {
 namespace {
 
+constexpr int kMaxNotes = 16;
 constexpr size_t kMaxMessageBytes = 4000;
 constexpr size_t kMaxExcerptBytes = 240;
 
@@ -63,13 +65,8 @@ v1::Location DiagnosticCollector::describe(FileLineColLoc place) {
   return location;
 }
 
-void DiagnosticCollector::add(Diagnostic &diagnostic) {
-  bool firstError = !errors && diagnostic.getSeverity() == DiagnosticSeverity::Error;
-  errors |= firstError;
-  if (result.diagnostics_size() >= kMaxDiagnostics && !firstError)
-    return;
-
-  v1::Diagnostic &added = *result.add_diagnostics();
+v1::Diagnostic DiagnosticCollector::describe(Diagnostic &diagnostic) {
+  v1::Diagnostic added;
   added.set_severity(convert(diagnostic.getSeverity()));
   added.set_message(getMessage(diagnostic));
   *added.mutable_location() = describe(findSubmittedPlace(diagnostic.getLocation()));
@@ -91,8 +88,33 @@ void DiagnosticCollector::add(Diagnostic &diagnostic) {
     else if (FileLineColLoc own = findOwnPlace(attached.getLocation()))
       *note.mutable_location() = describe(own);
   }
-  if (result.diagnostics_size() == kMaxDiagnostics)
-    added.add_notes()->set_message("further diagnostics are left out");
+  return added;
+}
+
+void DiagnosticCollector::markOverflow() {
+  if (std::exchange(overflowed, true))
+    return;
+  auto &kept = *result.mutable_diagnostics();
+  if (firstError == &kept[kMaxDiagnostics - 1])
+    kept.SwapElements(kMaxDiagnostics - 2, kMaxDiagnostics - 1);
+  v1::Diagnostic &last = kept[kMaxDiagnostics - 1];
+  last.Clear();
+  last.set_severity(v1::SEVERITY_REMARK);
+  last.set_message("further diagnostics are left out, since a result holds at most " + std::to_string(kMaxDiagnostics));
+  last.mutable_location()->set_submitted(true);
+}
+
+void DiagnosticCollector::add(Diagnostic &diagnostic) {
+  bool isFirstError = !firstError && diagnostic.getSeverity() == DiagnosticSeverity::Error;
+  bool isFull = result.diagnostics_size() == kMaxDiagnostics;
+  if (isFull)
+    markOverflow();
+  if (isFull && !isFirstError)
+    return;
+  v1::Diagnostic *slot = isFull ? result.mutable_diagnostics(kMaxDiagnostics - 2) : result.add_diagnostics();
+  *slot = describe(diagnostic);
+  if (isFirstError)
+    firstError = slot;
 }
 
 } // namespace kiln

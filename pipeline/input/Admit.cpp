@@ -2,6 +2,7 @@
 #include "pipeline/input/OwnTargets.h"
 #include "pipeline/input/Passes.h"
 #include "pipeline/input/Reader.h"
+#include "pipeline/target/Limits.h"
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -117,14 +118,14 @@ struct AdmitPass : impl::AdmitBase<AdmitPass> {
 } // namespace
 
 LogicalResult admit(ModuleOp module) {
-  bool refused = false;
+  int refused = 0;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (succeeded(admitOp(op)))
       return WalkResult::advance();
-    refused = true;
-    return WalkResult::skip();
+    // Nobody would see more, and looking for what an unknown op may have meant takes long.
+    return ++refused > kMaxDiagnostics ? WalkResult::interrupt() : WalkResult::skip();
   });
-  return failure(refused);
+  return failure(refused > 0);
 }
 
 } // namespace kiln

@@ -1,6 +1,7 @@
 kiln_mlir_library(kiln_input
   Admit.cpp
   Dialects.cpp
+  Nesting.cpp
   OwnTargets.cpp
   Reader.cpp
   SetTarget.cpp

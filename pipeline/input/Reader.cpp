@@ -1,6 +1,7 @@
 #include "pipeline/input/Reader.h"
 
 #include "pipeline/common/Locations.h"
+#include "pipeline/input/Nesting.h"
 #include "support/Spelling.h"
 
 #include <llvm/Config/llvm-config.h>
@@ -57,6 +58,8 @@ void addSubmittedPlaces(const AsmParserState &state, const llvm::SourceMgr &sour
 
 LogicalResult readText(StringRef text, const ParserConfig &config, Block &block) {
   MLIRContext *context = config.getContext();
+  if (failed(checkBracketNesting(*context, text)))
+    return failure();
   llvm::SourceMgr source;
   source.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, kSubmittedName), SMLoc());
 
@@ -179,6 +182,8 @@ OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef bytes) {
     emitError(whole, "the module is empty");
     return nullptr;
   }
+  if (failed(checkRegionNesting(*module)))
+    return nullptr;
   return module;
 }
 

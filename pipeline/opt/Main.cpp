@@ -1,4 +1,4 @@
-/// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`.
+/// `kiln-opt`: runs any of Kiln's passes alone, from text to text, with the flags of `mlir-opt`; or a saved job.
 #include "pipeline/backend/Passes.h"
 #include "pipeline/backend/vulkan/Passes.h"
 #include "pipeline/hlo/Passes.h"
@@ -9,9 +9,12 @@
 #include "pipeline/legalize/Passes.h"
 #include "pipeline/mapping/Passes.h"
 #include "pipeline/math/Passes.h"
+#include "pipeline/opt/Reproducer.h"
 #include "pipeline/schedule/Passes.h"
 #include "pipeline/tensor/Passes.h"
 
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/Signals.h>
 #include <mlir/IR/BuiltinDialect.h>
 #include <mlir/Pass/PassManager.h>
 #include <mlir/Pass/PassRegistry.h>
@@ -51,5 +54,12 @@ int main(int argc, char **argv) {
   // The passes count on every dialect being loaded, as it is in a worker.
   registry.addExtension(
       +[](mlir::MLIRContext *context, mlir::BuiltinDialect *) { context->loadAllAvailableDialects(); });
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Kiln's passes\n", registry));
+
+  llvm::cl::opt<std::string> reproducer("reproducer", llvm::cl::value_desc("folder"),
+                                        llvm::cl::desc("Run the job that kiln saved there, with no sandbox"));
+  auto [input, output] = mlir::registerAndParseCLIOptions(argc, argv, "Kiln's passes\n", registry);
+  if (reproducer.getNumOccurrences() == 0)
+    return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, input, output, registry));
+  llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  return kiln::runReproducer(reproducer.getValue());
 }

@@ -42,6 +42,19 @@ void addLoweringPasses(OpPassManager &passes, const v1::VulkanEnvironment &envir
   passes.addPass(createGuardLoops({.number = loopStatus}));
 }
 
+/// The validator's time grows with the cube of the depth, and would be minutes at the format's own limit of 1023.
+constexpr unsigned kMostLevels = 200;
+
+LogicalResult checkLevels(Operation *op, unsigned level = 0) {
+  if (op->getNumRegions() > 0 && level > kMostLevels)
+    return op->emitError() << "branches and loops nest deeper than Vulkan's limit of " << kMostLevels << " levels";
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (failed(checkLevels(&inner, level + 1)))
+        return failure();
+  return success();
+}
+
 /// A number that no assert of the module has.
 unsigned findFreeStatus(ArrayRef<KernelInfo> kernels) {
   unsigned highest = 0;
@@ -142,6 +155,8 @@ private:
     SymbolTable symbols(*compilation.device.getOps<gpu::GPUModuleOp>().begin());
     for (auto [position, info] : llvm::enumerate(compilation.kernels)) {
       auto kernel = symbols.lookup<func::FuncOp>(info.manifest.symbol());
+      if (failed(checkLevels(kernel)))
+        return failure();
       if (kernel->hasAttr(kGuardedAttribute))
         describeGuard(info.manifest, loopStatus, environment.max_loop_iterations());
       if (!areFixed)

@@ -1,7 +1,7 @@
 /// `kiln-worker`: the fork server with the real compiler in it. Only `kilnd` starts it.
 #include "pipeline/Compiler.h"
+#include "pipeline/FindVendorLibraries.h"
 #include "server/worker/JobRunner.h"
-#include "server/worker/main/FindVendorLibraries.h"
 #include "server/worker/main/HotPages.h"
 #include "server/worker/main/ToolchainId.h"
 #include "support/Units.h"

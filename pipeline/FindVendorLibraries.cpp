@@ -1,4 +1,4 @@
-#include "server/worker/main/FindVendorLibraries.h"
+#include "pipeline/FindVendorLibraries.h"
 
 #include <absl/strings/str_cat.h>
 
