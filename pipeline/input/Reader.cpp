@@ -19,6 +19,13 @@ namespace {
 
 bool isMlirBytecode(StringRef bytes) { return isBytecode(llvm::MemoryBufferRef(bytes, kSubmittedName)); }
 
+/// Alone, or inside what JAX's `Exported.serialize` writes. The name of its writer stands right behind the version.
+bool hasPortableBytecode(StringRef bytes) {
+  size_t start =
+      isMlirBytecode(bytes) || bytes.take_front(1024).contains('\0') ? bytes.find("ML\xEFR") : StringRef::npos;
+  return bytes.substr(start, 32).contains("StableHLO_v");
+}
+
 /// StableHLO's ops that Kiln knows of and does not compile.
 constexpr std::pair<StringLiteral, StringLiteral> kRefusedOps[] = {
     {"all_gather all_reduce all_to_all collective_broadcast collective_permute cross-replica-sum partition_id "
@@ -90,14 +97,6 @@ LogicalResult readText(StringRef text, const ParserConfig &config, Block &block)
 }
 
 LogicalResult readBytecode(StringRef bytes, const ParserConfig &config, Block &block) {
-  // The name of the program that wrote it stands right behind the version.
-  if (bytes.take_front(32).contains("StableHLO_v")) {
-    InFlightDiagnostic error = emitError(UnknownLoc::get(config.getContext()),
-                                         "portable (VHLO) bytecode is not supported; send the module as text");
-    error.attachNote() << "in Python, that is jax.export.deserialize(data).mlir_module(), or for bare bytecode "
-                       << "str(stablehlo.deserialize_portable_artifact(context, data))";
-    return error;
-  }
   // The reader unwinds through a chain of errors, of which the first has the cause.
   std::string cause;
   {
@@ -156,6 +155,12 @@ InFlightDiagnostic emitUnknownOp(Location location, StringRef name) {
 
 OwningOpRef<ModuleOp> readModule(MLIRContext &context, StringRef bytes) {
   Location whole = UnknownLoc::get(&context);
+  if (hasPortableBytecode(bytes)) {
+    InFlightDiagnostic error = emitError(whole, "portable (VHLO) bytecode is not supported; send the module as text");
+    error.attachNote() << "in Python, that is jax.export.deserialize(data).mlir_module(), or for bare bytecode "
+                       << "str(stablehlo.deserialize_portable_artifact(context, data))";
+    return nullptr;
+  }
   StringRef text = getSubmittedText(bytes);
   if (StringRef fault = findEncodingFault(text); !fault.empty()) {
     emitError(whole, fault);

@@ -1,5 +1,6 @@
 #include "server/worker/WorkerProcess.h"
 
+#include "pipeline/target/Limits.h"
 #include "support/Units.h"
 
 #include <fcntl.h>
@@ -17,7 +18,7 @@ namespace {
 
 /// Jobs run on a stack of their own. How deeply a module may nest then does not depend on the `ulimit` of whoever
 /// started the daemon, and a stack that grows never meets the memory limit, which would look like a crash.
-constexpr size_t kStackBytes = 64 * kMiB;
+constexpr size_t kStackBytes = kJobStackBytes;
 constexpr size_t kGuardBytes = 1 * kMiB;
 
 absl::StatusOr<std::span<char>> mapStack() {

@@ -47,6 +47,7 @@ def test_portable_bytecode_is_refused_with_the_python_that_gives_text(server, ru
     export = jax.export.export(jax.jit(lambda x: x * 2))(x)
     error = refusal(server, export.mlir_module_serialized, "-t", "x86-64")
     assert "portable (VHLO) bytecode is not supported" in error
+    assert refusal(server, bytes(export.serialize()), "-t", "x86-64") == error
     whole, bare = re.search(r"that is (.*), or for bare bytecode (.*)", error).groups()
     for line, data in [(whole, export.serialize()), (bare, export.mlir_module_serialized)]:
         text = eval(line, {"jax": jax, "stablehlo": stablehlo, "context": ir.Context(), "data": data})
