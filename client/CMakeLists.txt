@@ -1,11 +1,18 @@
 kiln_library(kiln_client
+  Address.cpp
   Client.cpp
+  ClientOptions.cpp
   Connection.cpp
+  Credentials.cpp
+  Endpoint.cpp
   Libraries.cpp
   LocalDaemon.cpp
+  PrivateFolder.cpp
   Process.cpp
-  PUBLIC kiln_proto absl::status absl::statusor absl::time
-  PRIVATE kiln_proto_grpc kiln_support absl::cleanup absl::str_format absl::synchronization)
+  ServerList.cpp
+  PUBLIC kiln_proto absl::cord absl::status absl::statusor absl::time
+  PRIVATE kiln_proto_grpc kiln_support absl::cleanup absl::random_random absl::str_format absl::synchronization
+    OpenSSL::Crypto)
 
 add_subdirectory(runtime)
 add_subdirectory(cli)

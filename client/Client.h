@@ -10,9 +10,12 @@
 ///
 /// A module that does not compile is an answer, not an error: look at the response's outcome and diagnostics. An error
 /// is about the call or the service, and has the code that proto/kiln/v1 gives it. UNAVAILABLE also covers a local
-/// daemon that could not be started, and says why.
+/// daemon that could not be started and a failure of TLS, and says why. The client has retried it already, as
+/// `ClientOptions::retryTime` describes. `getRequestId` finds a failed call in the server's log.
 #pragma once
 
+#include "client/ClientOptions.h"
+#include "client/RequestId.h"
 #include "kiln/v1/admin_service.pb.h"
 #include "kiln/v1/compiler_service.pb.h"
 
@@ -27,54 +30,71 @@ namespace kiln {
 
 class Connection;
 
-struct ClientOptions {
-  /// `unix:PATH` or `HOST:PORT`. If it is empty the client uses the local daemon of `cacheDir`: it starts one when a
-  /// call needs it, replaces one of another build, and repeats a call that was cut off by the daemon's exit.
-  std::string server;
-  /// The local daemon's cache folder. There is one daemon for each folder.
-  std::string cacheDir;
-  /// The local daemon's program. By default it is the `kilnd` beside the running program, or else the one on PATH.
-  std::string daemonProgram;
-  /// How long a server may take to accept a connection. One that refuses it fails the call at once.
-  absl::Duration connectTimeout = absl::Seconds(5);
-
-  /// What `kiln` uses: KILN_SERVER, and KILN_CACHE_DIR or else `kiln` in the XDG cache folder.
-  static ClientOptions fromEnvironment();
+/// A pause before a call is tried again.
+struct Wait {
+  absl::Duration time;
+  /// True if a server turned the call away, and false if none could be reached.
+  bool isBusy = false;
+  /// What the call would fail with if it gave up now.
+  absl::Status cause;
 };
 
 struct CompileCallOptions {
-  /// When to give up with DEADLINE_EXCEEDED. It does not cut short the start of a local daemon.
+  /// When to give up with DEADLINE_EXCEEDED. A call that could only be tried again after this ends early, with
+  /// UNAVAILABLE. It does not cut short the start of a local daemon.
   absl::Time deadline = absl::InfiniteFuture();
   /// Called on the calling thread as the request's jobs move on.
   std::function<void(const v1::Progress &)> onProgress;
+  /// Called on the calling thread before each pause. Progress starts afresh after it.
+  std::function<void(const Wait &)> onWait;
 };
 
-/// Thread-safe: calls from many threads share one connection and run side by side. Every call blocks. HTTP proxy
-/// settings in the environment are ignored.
+/// What one of several servers said.
+template <typename Response>
+struct Reply {
+  /// Its address, and for a name the IP address too.
+  std::string server;
+  absl::StatusOr<Response> response;
+};
+
+/// The message of the error in a `Reply`, with the server's name in front unless it has that already.
+std::string describeError(const std::string &server, const absl::Status &error);
+
+/// Thread-safe: calls from many threads share one connection to each server and run side by side. Every call blocks.
+/// HTTP proxy settings in the environment are ignored.
 class Client {
 public:
-  /// Neither connects nor starts anything. The error is INVALID_ARGUMENT.
+  /// Reads the certificates and the token, but neither connects nor starts anything. The error is INVALID_ARGUMENT.
   static absl::StatusOr<std::unique_ptr<Client>> create(const ClientOptions &options);
   ~Client();
 
-  /// Modules and responses may be of any size that the server allows.
+  /// Modules and responses may be of any size that the server allows. A module above 256 KiB is sent only if the
+  /// server cannot answer from its digest.
   absl::StatusOr<v1::CompileResponse> compile(const v1::CompileRequest &request,
                                               const CompileCallOptions &options = {});
   absl::StatusOr<v1::GetCapabilitiesResponse> getCapabilities();
-  absl::StatusOr<v1::GetCacheStatsResponse> getCacheStats();
-  absl::StatusOr<v1::ClearCacheResponse> clearCache();
 
-  /// Never starts or replaces a local daemon: without one it is UNAVAILABLE.
+  /// Of any one server, and of each. Neither starts or replaces a local daemon: without one it is UNAVAILABLE.
   absl::StatusOr<v1::GetStatusResponse> getStatus();
+  std::vector<Reply<v1::GetStatusResponse>> getEveryStatus();
+
+  /// Of any one server, and of each.
+  absl::StatusOr<v1::GetCacheStatsResponse> getCacheStats();
+  std::vector<Reply<v1::GetCacheStatsResponse>> getEveryCacheStats();
+
+  /// Empties the cache of every server, and gives the sum. A server that fails does not keep the others from it, and is
+  /// named in the error.
+  absl::StatusOr<v1::ClearCacheResponse> clearCache();
 
   /// Starts the local daemon ahead of the first call, unless it runs. INVALID_ARGUMENT if a server was named.
   absl::Status startDaemon();
 
-  /// Makes the server finish its calls and exit. For the local daemon this waits until it is gone, and is false if
-  /// none was running. A named server has only agreed to exit, which it does for callers on a Unix socket alone.
+  /// Makes every server finish its calls and exit. For the local daemon this waits until it is gone, and is false if
+  /// none was running. A named server has only agreed to exit, which it does for an admin with a token or on a Unix
+  /// socket.
   absl::StatusOr<bool> stopServer();
 
-  /// Where calls go, as `unix:PATH` or `HOST:PORT`.
+  /// Where calls go, as `ClientOptions::server` or the local daemon's `unix:PATH`.
   const std::string &getAddress() const;
 
 private:

@@ -2,54 +2,50 @@
 
 #include "client/Client.h"
 #include "client/LocalDaemon.h"
-#include "kiln/v1/admin_service.grpc.pb.h"
-#include "kiln/v1/compiler_service.grpc.pb.h"
-
-#include <absl/base/thread_annotations.h>
-#include <absl/functional/function_ref.h>
-#include <absl/synchronization/mutex.h>
-
-#include <optional>
+#include "client/ServerList.h"
 
 namespace kiln {
 
-struct Stubs {
-  explicit Stubs(const std::shared_ptr<grpc::ChannelInterface> &channel) : compiler(channel), admin(channel) {}
-
-  v1::CompilerService::Stub compiler;
-  v1::AdminService::Stub admin;
-};
-
-/// Carries a `Client`'s calls to its server, and decides which of them to try again. Thread-safe.
+/// Carries a `Client`'s calls to its servers, and decides which of them to try again, where and when. Thread-safe.
 class Connection {
 public:
   /// Whether a call may start or replace the local daemon.
   enum class Start { Never, IfNeeded };
-  /// Makes one RPC. It may be called several times.
-  using Attempt = absl::FunctionRef<grpc::Status(Stubs &, grpc::ClientContext &)>;
 
-  static absl::StatusOr<std::unique_ptr<Connection>> create(const ClientOptions &options);
+  static absl::StatusOr<std::unique_ptr<Connection>> create(ClientOptions options);
 
-  absl::Status call(Start start, absl::Time deadline, Attempt attempt);
+  /// Has the dialogue with one server that will take it. Of `call`, this uses the deadline and `onWait`.
+  absl::Status callAny(Start start, const CompileCallOptions &call, Dialogue dialogue);
 
-  const std::string &getAddress() const { return address; }
+  /// Has it with every server in turn, and waits long for none. Gives each one's name and status.
+  std::vector<std::pair<std::string, absl::Status>> callEach(Start start, absl::Duration timeout, Dialogue dialogue);
+
+  const std::string &getAddress() const { return options.server; }
   /// Null if a server was named.
   const LocalDaemon *getLocalDaemon() const { return daemon ? &*daemon : nullptr; }
 
 private:
-  Connection(std::string address, std::optional<LocalDaemon> daemon, absl::Duration connectTimeout);
+  Connection(ClientOptions options, const std::vector<Address> &addresses, std::optional<LocalDaemon> daemon,
+             std::unique_ptr<Credentials> credentials);
 
-  absl::Status callDaemon(absl::Time deadline, Attempt attempt);
-  absl::Status callOnce(absl::Time deadline, Attempt attempt);
-  std::shared_ptr<Stubs> getStubs();
+  /// Those that look up first, in a random order.
+  Endpoints rank(const std::vector<Replicas> &found);
+  Attempt attempt(Endpoint &endpoint, Start start, absl::Time deadline, Dialogue dialogue);
+  Attempt attemptDaemon(Endpoint &endpoint, absl::Time deadline, Dialogue dialogue);
+  Attempt attemptOnce(Endpoint &endpoint, absl::Time deadline, Dialogue dialogue);
+  /// When to give up on servers that a call, begun at `begun`, has not reached.
+  absl::Time getOutageLimit(absl::Time begun);
 
-  const std::string address;
+  /// Its `server` is never empty: it may be the local daemon's address.
+  const ClientOptions options;
   const std::optional<LocalDaemon> daemon;
-  const absl::Duration connectTimeout;
+  const std::unique_ptr<Credentials> credentials;
+  ServerList servers;
 
   absl::Mutex mutex;
-  /// Null before the first call and after a lost connection.
-  std::shared_ptr<Stubs> stubs ABSL_GUARDED_BY(mutex);
+  absl::Time lastContact ABSL_GUARDED_BY(mutex) = absl::InfinitePast();
+  /// When the first call since `lastContact` began that reached no server.
+  absl::Time outageStart ABSL_GUARDED_BY(mutex) = absl::InfiniteFuture();
 };
 
 } // namespace kiln

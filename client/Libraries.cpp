@@ -41,14 +41,19 @@ absl::StatusOr<std::string> takeLibrary(v1::CompileResponse &response) {
   }
   if (response.outcome() == v1::OUTCOME_SUCCEEDED)
     return absl::InternalError("the server sent no library");
-  return absl::AbortedError(absl::StrJoin(errors, "\n"));
+  absl::Status error = absl::AbortedError(absl::StrJoin(errors, "\n"));
+  return response.outcome() == v1::OUTCOME_REFUSED ? error : withRequestId(error, response.request_id());
 }
 
 std::function<absl::StatusOr<std::string>(const v1::CompileRequest &)> makeLibraryCompiler(Client &client,
                                                                                            absl::Duration timeout) {
   return [&client, timeout](const v1::CompileRequest &request) -> absl::StatusOr<std::string> {
     absl::StatusOr<v1::CompileResponse> response = client.compile(request, {.deadline = absl::Now() + timeout});
-    return response.ok() ? takeLibrary(*response) : response.status();
+    absl::StatusOr<std::string> library = response.ok() ? takeLibrary(*response) : response.status();
+    // Only the message gets through a library's C interface.
+    if (std::string id = getRequestId(library.status()); !id.empty())
+      return absl::Status(library.status().code(), absl::StrCat(library.status().message(), "\nrequest id ", id));
+    return library;
   };
 }
 

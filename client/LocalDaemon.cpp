@@ -1,5 +1,6 @@
 #include "client/LocalDaemon.h"
 
+#include "client/PrivateFolder.h"
 #include "support/Sha256.h"
 
 #include <absl/strings/ascii.h>
@@ -13,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -49,21 +51,18 @@ fs::path findProgram() {
   return {};
 }
 
-/// Whoever can write to the socket's folder can pose as the daemon, and hand back code of their own.
-bool isPrivate(const fs::path &folder) {
-  struct stat info;
-  return ::lstat(folder.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == ::geteuid() &&
-         (info.st_mode & (S_IRWXG | S_IRWXO)) == 0;
-}
-
-absl::Status createFolders(const fs::path &folder) {
-  fs::path prefix;
-  for (const fs::path &part : folder) {
-    prefix /= part;
-    if (::mkdir(prefix.c_str(), S_IRWXU) != 0 && errno != EEXIST)
-      return failure("create", prefix);
+/// This process's, without what would lock its own clients out of the daemon, open it to others, or give it a secret.
+std::vector<std::string> getDaemonEnvironment() {
+  // A config file may hold the same settings. `kiln` sets gRPC's verbosity for itself alone.
+  constexpr std::string_view kWithheld[] = {
+      "KILN_CONFIG", "KILN_INSECURE", "KILN_METRICS_LISTEN", "KILN_TLS_CERT",   "KILN_TLS_CLIENT_CA", "KILN_TLS_KEY",
+      "KILN_TOKENS", "KILN_TOKEN",    "KILN_TOKEN_FILE",     "KILN_CLIENT_KEY", "GRPC_VERBOSITY"};
+  std::vector<std::string> kept;
+  for (char **next = environ; *next; ++next) {
+    if (std::string_view entry = *next; std::ranges::count(kWithheld, entry.substr(0, entry.find('='))) == 0)
+      kept.emplace_back(entry);
   }
-  return absl::OkStatus();
+  return kept;
 }
 
 /// The id of the process that listens on `socket`, which is 0 if it lives in another namespace.
@@ -177,11 +176,10 @@ LocalDaemon::Record LocalDaemon::readRecord() const {
 }
 
 absl::StatusOr<FileDescriptor> LocalDaemon::lockStart() const {
+  // Whoever can write to the socket's folder can pose as the daemon, and hand back code of their own.
   for (const fs::path &folder : {stateDir, socket.parent_path()}) {
-    if (absl::Status created = createFolders(folder); !created.ok())
+    if (absl::Status created = createPrivateFolder(folder); !created.ok())
       return created;
-    if (!isPrivate(folder))
-      return absl::UnavailableError(folder.native() + " is not a folder that only this user can enter; remove it");
   }
   fs::path path = stateDir / "start.lock";
   FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
@@ -220,7 +218,8 @@ absl::Status LocalDaemon::startProcess() const {
     command.insert(command.end(), {"--idle-exit", kIdleExit});
   // Taken first, so that a build that lands during the start counts as newer than this daemon.
   std::string build = describeBuild();
-  absl::StatusOr<Process> process = startDetached(std::move(command), log.get(), readyWriter.get());
+  absl::StatusOr<Process> process =
+      startDetached(std::move(command), getDaemonEnvironment(), log.get(), readyWriter.get());
   if (!process.ok())
     return absl::UnavailableError(process.status().message());
   readyWriter.reset();

@@ -28,6 +28,7 @@ public:
 
   /// `unix:PATH`, which follows from the cache folder alone.
   std::string getAddress() const;
+  const std::string &getSocket() const { return socket.native(); }
 
   /// True if the socket's folder is private and the last daemon was started from this build. It takes a few system
   /// calls and no lock, and does not tell whether that daemon still runs: a call to it does.

@@ -11,11 +11,22 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <thread>
 
 namespace kiln {
+namespace {
+
+/// With a null one at the end.
+std::vector<char *> toPointers(std::vector<std::string> &words) {
+  std::vector<char *> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string &word) { return word.data(); });
+  return pointers;
+}
+
+} // namespace
 
 std::optional<Process> Process::find(pid_t id) {
   std::string text;
@@ -49,7 +60,8 @@ bool Process::end(int signal, absl::Duration patience) const {
   return true;
 }
 
-absl::StatusOr<Process> startDetached(std::vector<std::string> command, int output, int extra) {
+absl::StatusOr<Process> startDetached(std::vector<std::string> command, std::vector<std::string> environment,
+                                      int output, int extra) {
   // Copies above the final numbers, so that putting one descriptor in place cannot overwrite the other.
   FileDescriptor outputCopy(::fcntl(output, F_DUPFD_CLOEXEC, kExtraDescriptor + 1));
   FileDescriptor extraCopy(::fcntl(extra, F_DUPFD_CLOEXEC, kExtraDescriptor + 1));
@@ -78,14 +90,9 @@ absl::StatusOr<Process> startDetached(std::vector<std::string> command, int outp
   ::posix_spawnattr_setsigmask(&attributes, &none);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 
-  std::vector<char *> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string &word : command)
-    arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
   pid_t id = 0;
-  if (int error = ::posix_spawn(&id, arguments.front(), &actions, &attributes, arguments.data(), environ))
+  if (int error = ::posix_spawn(&id, command.front().c_str(), &actions, &attributes, toPointers(command).data(),
+                                toPointers(environment).data()))
     return absl::ErrnoToStatus(error, "cannot run " + command.front());
   Process process = Process::find(id).value_or(Process{});
   // The usual second fork is not safe in a program that has threads, so a thread collects the child instead.

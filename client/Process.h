@@ -31,8 +31,9 @@ struct Process {
 /// The descriptor under which a detached process finds the `extra` one that it was given.
 inline constexpr int kExtraDescriptor = 3;
 
-/// Starts `command` in a session of its own, in `/`, with this environment and with default signal handling. It reads
-/// /dev/null, writes to `output`, and inherits no other descriptor but `extra`. It never stays a zombie.
-absl::StatusOr<Process> startDetached(std::vector<std::string> command, int output, int extra);
+/// Starts `command` in a session of its own, in `/`, with default signal handling. It reads /dev/null,
+/// writes to `output`, and inherits no other descriptor but `extra`. It never stays a zombie.
+absl::StatusOr<Process> startDetached(std::vector<std::string> command, std::vector<std::string> environment,
+                                      int output, int extra);
 
 } // namespace kiln

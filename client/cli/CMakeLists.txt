@@ -4,6 +4,7 @@ kiln_library(kiln_cli
   CommandLine.cpp
   CompileCommand.cpp
   CompileFlags.cpp
+  ConnectionFlags.cpp
   Console.cpp
   Destination.cpp
   Diagnostics.cpp
@@ -12,6 +13,9 @@ kiln_library(kiln_cli
   Json.cpp
   Program.cpp
   ProgressLine.cpp
+  ReplayCommand.cpp
+  Report.cpp
+  Reproducers.cpp
   RunCommand.cpp
   ServerCommand.cpp
   StatusCommand.cpp

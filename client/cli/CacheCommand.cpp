@@ -17,15 +17,19 @@ std::vector<std::string> describeTier(const char *name, const v1::TierStats &tie
           absl::StrCat(tier.evictions())};
 }
 
-std::string formatStats(const v1::GetCacheStatsResponse &stats, const Client &) {
+std::string formatStats(const v1::GetCacheStatsResponse &stats, const std::string &server) {
   Table tiers = {{"TIER", "ENTRIES", "SIZE", "CAPACITY", "HITS", "EVICTIONS"},
                  describeTier("memory", stats.memory()),
                  describeTier("disk", stats.disk())};
-  return formatTable(tiers) + '\n' +
-         formatTable({{"misses", absl::StrCat(stats.misses())}, {"folder", stats.directory()}});
+  Table about = {{"server", server}};
+  // Only an admin is told.
+  if (!stats.directory().empty())
+    about.push_back({"folder", stats.directory()});
+  about.push_back({"misses", absl::StrCat(stats.misses())});
+  return formatTable(about) + '\n' + formatTable(tiers);
 }
 
-std::string formatCleared(const v1::ClearCacheResponse &removed, const Client &) {
+std::string formatCleared(const v1::ClearCacheResponse &removed) {
   return absl::StrCat("removed ", removed.entries(), removed.entries() == 1 ? " entry, " : " entries, ",
                       formatByteSize(removed.bytes()), "\n");
 }
@@ -34,8 +38,9 @@ std::string formatCleared(const v1::ClearCacheResponse &removed, const Client &)
 
 void addCacheCommand(Command &program) {
   Command &cache = program.addSubcommand("cache", "Look at or empty the server's cache");
-  setQuery(cache.addSubcommand("stats", "Show how full and how useful it is"), &Client::getCacheStats, formatStats);
-  setQuery(cache.addSubcommand("clear", "Remove every entry"), &Client::clearCache, formatCleared);
+  setQuery(cache.addSubcommand("stats", "Show how full and how useful it is"), &Client::getEveryCacheStats,
+           formatStats);
+  setQuery(cache.addSubcommand("clear", "Remove every entry from every server"), &Client::clearCache, formatCleared);
 }
 
 } // namespace kiln

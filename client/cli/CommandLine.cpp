@@ -1,6 +1,7 @@
 #include "client/cli/CommandLine.h"
 
 #include "client/cli/Console.h"
+#include "client/cli/Text.h"
 #include "support/Spelling.h"
 #include "support/Version.h"
 
@@ -36,14 +37,17 @@ Command::Command(const std::string &description) : Command(new CLI::App(descript
   app->set_version_flag("--version", "kiln " + getVersion(), "Print the version and exit");
 }
 
-Command::Command(CLI::App *app, Command *parent) : app(app), parent(parent) {
+Command::Command(CLI::App *app, Command *parent)
+    : app(app), parent(parent), connection(parent ? parent->connection : std::make_shared<ConnectionFlags>()) {
   // Unknown words are kept for `checkWords`, which has better things to say about them.
   app->allow_extras();
   // Once a subcommand is chosen, the name of another is an ordinary word.
   app->require_subcommand(0, 1);
   app->get_formatter()->column_width(32);
   app->set_help_flag("-h,--help", "Print this help and exit");
-  addOption("--server", "ADDRESS", server, "unix:PATH or HOST:PORT; by default KILN_SERVER, or else a local daemon");
+  app->option_defaults()->group("Servers (each is also a variable, such as KILN_SERVER or KILN_CA_CERT)");
+  connection->addTo(*this);
+  app->option_defaults()->group("Options");
 }
 
 Command &Command::addSubcommand(const std::string &name, const std::string &description) {
@@ -113,12 +117,12 @@ absl::Status Command::checkWords() const {
   for (const std::string &word : app->remaining()) {
     if (looksLikeOption(word)) {
       std::string option = word.substr(0, word.find('='));
-      return refuse("unknown option '" + option + "'", suggestNearest(option, getLongOptions(*app)));
+      return refuse("unknown option '" + escapeText(option) + "'", suggestNearest(option, getLongOptions(*app)));
     }
     if (operands)
       continue;
     if (names.empty())
-      return refuse("unexpected argument '" + word + "'", "");
+      return refuse("unexpected argument '" + escapeText(word) + "'", "");
     return refuse("unknown command '" + word + "'", suggestNearest(word, names));
   }
   if (!names.empty() && app->get_subcommands().empty())
@@ -142,12 +146,9 @@ ExitStatus Command::run(std::vector<std::string> arguments) {
     return reportError(absl::InvalidArgumentError(error.what()));
   }
 
-  ClientOptions options = ClientOptions::fromEnvironment();
   Command *chosen = nullptr;
   for (Command *next = this; next;) {
     chosen = next;
-    if (!chosen->server.empty())
-      options.server = chosen->server;
     auto parsed = std::ranges::find_if(chosen->subcommands, [](const auto &command) { return command->app->parsed(); });
     next = parsed == chosen->subcommands.end() ? nullptr : parsed->get();
   }
@@ -155,12 +156,12 @@ ExitStatus Command::run(std::vector<std::string> arguments) {
     chosen->shareWords();
     chosen->operands->insert(chosen->operands->end(), literals.begin(), literals.end());
   } else if (!literals.empty()) {
-    return reportError(absl::InvalidArgumentError("unexpected argument '" + literals.front() + "'"));
+    return reportError(absl::InvalidArgumentError("unexpected argument '" + escapeText(literals.front()) + "'"));
   }
   if (absl::Status status = chosen->checkWords(); !status.ok())
     return reportError(status);
 
-  absl::StatusOr<std::unique_ptr<Client>> created = Client::create(options);
+  absl::StatusOr<std::unique_ptr<Client>> created = Client::create(connection->makeOptions());
   if (!created.ok())
     return reportError(created.status());
   client = *std::move(created);

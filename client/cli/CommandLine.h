@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/Client.h"
+#include "client/cli/ConnectionFlags.h"
 #include "client/cli/ExitStatus.h"
 
 #include <functional>
@@ -18,7 +19,7 @@ class App;
 namespace kiln {
 
 /// The program or one of its subcommands. Parsing stores into the variables that are given here, which must live until
-/// then. `names` are as in `-t,--target`. Every command takes `--server` and `--help`.
+/// then. `names` are as in `-t,--target`. Every command takes `--help` and the `ConnectionFlags`.
 class Command {
 public:
   using Action = std::function<ExitStatus(Client &)>;
@@ -69,7 +70,8 @@ private:
   CLI::App *app;
   Command *parent;
   std::vector<std::unique_ptr<Command>> subcommands;
-  std::string server;
+  /// One for the whole program.
+  std::shared_ptr<ConnectionFlags> connection;
   std::vector<std::string> *operands = nullptr;
   std::vector<FileList> fileLists;
   Action action;

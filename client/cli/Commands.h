@@ -7,6 +7,7 @@ namespace kiln {
 
 void addCompileCommand(Command &program);
 void addRunCommand(Command &program);
+void addReplayCommand(Command &program);
 void addTargetsCommand(Command &program);
 void addStatusCommand(Command &program);
 void addCacheCommand(Command &program);

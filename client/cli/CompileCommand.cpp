@@ -5,9 +5,10 @@
 #include "client/cli/Diagnostics.h"
 #include "client/cli/Json.h"
 #include "client/cli/ProgressLine.h"
+#include "client/cli/Report.h"
 #include "client/cli/Text.h"
 
-#include <absl/strings/str_format.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/time/clock.h>
 
@@ -26,48 +27,15 @@ struct Arguments {
   std::string output;
   std::vector<std::string> kinds;
   bool json = false;
+  bool explain = false;
 };
 
 struct Answer {
   absl::StatusOr<v1::CompileResponse> response;
   absl::Duration time;
+  /// Empty unless a reproducer needs it.
+  v1::CompileRequest request;
 };
-
-const char *describeSource(v1::Source source) {
-  switch (source) {
-  case v1::SOURCE_COMPILED:
-    return "compiled";
-  case v1::SOURCE_JOINED:
-    return "joined";
-  case v1::SOURCE_MEMORY:
-    return "memory cache";
-  case v1::SOURCE_DISK:
-    return "disk cache";
-  default:
-    return "cache";
-  }
-}
-
-std::string formatSummary(const Answer &answer, const Destination::Paths &paths) {
-  double milliseconds = absl::ToDoubleMilliseconds(answer.time);
-  std::string time = absl::StrFormat("%.*f ms", milliseconds < 10 ? 1 : 0, milliseconds);
-  Table rows;
-  for (const auto *results : {&answer.response->results(), &answer.response->bundles()}) {
-    for (const v1::Result &result : *results)
-      rows.push_back({result.target(), describeSource(result.source()), time, absl::StrJoin(paths[rows.size()], " ")});
-  }
-  return formatTable(rows);
-}
-
-/// Stands in for the response of a call that failed, so that `--json` prints one line for every input.
-v1::CompileResponse describeFailure(const std::string &input, const absl::Status &error) {
-  v1::CompileResponse response;
-  v1::Diagnostic &diagnostic = *response.add_diagnostics();
-  diagnostic.set_severity(v1::SEVERITY_ERROR);
-  diagnostic.set_message(escapeInvalidUtf8(std::string(error.message())));
-  diagnostic.mutable_location()->set_file(getInputName(input));
-  return response;
-}
 
 /// Compiles the inputs side by side. Printing and writing are done by the thread that calls `run`, in the inputs'
 /// order.
@@ -75,7 +43,7 @@ class Batch {
 public:
   Batch(Client &client, const Arguments &arguments, v1::CompileRequest prototype, Destination destination)
       : client(client), arguments(arguments), prototype(std::move(prototype)), destination(std::move(destination)),
-        progress(arguments.inputs.size()) {}
+        reproducers(arguments.flags.makeReproducers()), progress(arguments.inputs.size()) {}
 
   ExitStatus run() {
     const size_t count = arguments.inputs.size();
@@ -97,25 +65,31 @@ private:
     if (absl::Status loaded = loadModule(arguments.inputs[index], request); !loaded.ok())
       return {.response = loaded};
     absl::Time start = absl::Now();
-    Answer answer{.response = client.compile(request, {.onProgress = progress.observe(index, request.file_name())})};
+    Answer answer{.response = client.compile(request, progress.observe(index, request.file_name()))};
     answer.time = absl::Now() - start;
-    if (absl::IsResourceExhausted(answer.response.status()))
-      answer.response = absl::ResourceExhaustedError(
-          absl::StrCat(escapeText(request.file_name()), ": ", answer.response.status().message()));
+    if (absl::Status error = answer.response.status(); absl::IsResourceExhausted(error))
+      answer.response = withRequestId(
+          absl::ResourceExhaustedError(absl::StrCat(escapeText(request.file_name()), ": ", error.message())),
+          getRequestId(error));
+    if (answer.response.ok() && needsReproducer(*answer.response))
+      answer.request = std::move(request);
     return answer;
   }
 
   void deliver(const std::string &input, Answer answer) {
     if (!answer.response.ok()) {
       fail(answer.response.status());
-      answer.response = describeFailure(input, answer.response.status());
+      answer.response = describeFailure(getInputName(input), answer.response.status());
     } else {
-      printMessage(formatDiagnostics(*answer.response, wantsColor()));
+      if (arguments.explain)
+        printMessage(formatExplanation(getInputName(input), *answer.response));
+      printMessage(formatDiagnostics(*answer.response, wantsColor()) + formatFault(*answer.response));
+      printMessage(reproducers.save(answer.request, *answer.response));
       raiseExitStatus(getExitStatus(answer.response->outcome()));
     }
     if (answer.response->outcome() == v1::OUTCOME_SUCCEEDED) {
       if (absl::StatusOr<Destination::Paths> paths = destination.write(input, *answer.response); paths.ok())
-        printMessage(formatSummary(answer, *paths));
+        printMessage(formatSummary(*answer.response, answer.time, *paths));
       else
         fail(paths.status());
     }
@@ -135,6 +109,7 @@ private:
   const Arguments &arguments;
   const v1::CompileRequest prototype;
   const Destination destination;
+  Reproducers reproducers;
   ProgressLine progress;
   std::set<std::string> reported;
   ExitStatus exitStatus = ExitStatus::Done;
@@ -151,6 +126,7 @@ ExitStatus runCompile(Client &client, const Arguments &arguments) {
   absl::StatusOr<v1::CompileRequest> request = arguments.flags.makeRequest(CompileFlags::Purpose::Ship);
   if (!request.ok())
     return reportFlagError(request.status());
+  request->set_explain(arguments.explain);
   for (const std::string &name : arguments.kinds) {
     absl::StatusOr<v1::ArtifactKind> kind = parseKind(name);
     if (!kind.ok())
@@ -179,6 +155,7 @@ void addCompileCommand(Command &program) {
                     "A folder (by default, this one), or a file or - for one artifact; a header goes beside it");
   command.addList("--emit", "KIND", arguments->kinds, absl::StrJoin(getKindNames(), ", ") + "; by default, binary");
   command.addFlag("--json", arguments->json, "Print each reply as one line of JSON, without the binaries");
+  command.addFlag("--explain", arguments->explain, "Say for each target why it was not in the cache");
   arguments->flags.addTo(command);
   command.setAction([arguments](Client &client) { return runCompile(client, *arguments); });
 }

@@ -16,6 +16,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace kiln {
 namespace {
@@ -73,6 +74,10 @@ void CompileFlags::addTo(Command &command) {
   command.addFlag("--print-buffers", code.printBuffers, "Make entries print their tensors and each fusion's results");
   command.addOption("--stage", "NAME", code.stage, "Print the IR after this stage");
   command.addFlag("--no-cache", noCache, "Compile afresh, and neither read nor write the cache");
+  command.addOption("--priority", "interactive|batch", priority,
+                    "A batch job waits behind interactive ones, the default");
+  command.addOption("--reproducer-dir", "DIR|none", reproducerDir,
+                    "Where a crash is saved; by default, in the cache folder");
 }
 
 absl::StatusOr<v1::Options> CompileFlags::makeOptions(const CodeFlags &flags) {
@@ -133,8 +138,25 @@ absl::StatusOr<v1::CompileRequest> CompileFlags::makeRequest(Purpose purpose) co
   *request.mutable_options() = *std::move(options);
   for (const std::string &target : targets)
     request.add_targets(resolveTarget(target));
-  request.set_no_cache(noCache);
+  if (absl::Status status = addHandling(request); !status.ok())
+    return status;
   return request;
+}
+
+absl::Status CompileFlags::addHandling(v1::CompileRequest &request) const {
+  request.set_no_cache(noCache);
+  if (isNamed(priority, "interactive"))
+    request.set_priority(v1::PRIORITY_INTERACTIVE);
+  else if (isNamed(priority, "batch"))
+    request.set_priority(v1::PRIORITY_BATCH);
+  else if (!priority.empty())
+    return absl::InvalidArgumentError("--priority takes interactive or batch, not '" + priority + "'");
+  return absl::OkStatus();
+}
+
+Reproducers CompileFlags::makeReproducers() const {
+  const char *variable = std::getenv("KILN_REPRODUCER_DIR");
+  return {reproducerDir.empty() && variable ? variable : reproducerDir, ClientOptions::fromEnvironment().cacheDir};
 }
 
 ExitStatus reportFlagError(const absl::Status &error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client/cli/CommandLine.h"
+#include "client/cli/Reproducers.h"
 #include "kiln/v1/compiler_service.pb.h"
 
 #include <absl/status/statusor.h>
@@ -32,7 +33,10 @@ public:
   /// As they were typed.
   const std::vector<std::string> &getTargets() const { return targets; }
 
-  bool avoidsCache() const { return noCache; }
+  /// Sets what is not in the key: the priority, and whether the cache is used. The error is INVALID_ARGUMENT.
+  absl::Status addHandling(v1::CompileRequest &request) const;
+
+  Reproducers makeReproducers() const;
 
   /// True if any flag that changes the code was given.
   bool changesCode() const { return code != CodeFlags(); }
@@ -65,6 +69,8 @@ private:
   std::vector<std::string> targets;
   CodeFlags code;
   bool noCache = false;
+  std::string priority;
+  std::string reproducerDir;
 };
 
 /// Prints an error of `makeRequest`, and returns the exit status that it calls for.

@@ -1,5 +1,6 @@
 #include "client/cli/Console.h"
 
+#include "client/RequestId.h"
 #include "client/cli/Files.h"
 #include "client/cli/Text.h"
 
@@ -22,6 +23,10 @@ ExitStatus printOutput(std::string_view text) {
 
 void printMessage(std::string_view text) { writeAll(STDERR_FILENO, text); }
 
+std::string formatNote(const std::string &text) { return "kiln: note: " + escapeText(text) + '\n'; }
+
+std::string formatRequestId(const std::string &id) { return id.empty() ? "" : formatNote("request id " + id); }
+
 ExitStatus reportError(const absl::Status &error) { return reportError(error, getExitStatus(error)); }
 
 ExitStatus reportError(const absl::Status &error, ExitStatus status) {
@@ -29,7 +34,7 @@ ExitStatus reportError(const absl::Status &error, ExitStatus status) {
   const char *indent = "";
   for (absl::string_view line : absl::StrSplit(error.message(), '\n'))
     text += std::exchange(indent, "  ") + escapeText(std::string(line)) + '\n';
-  printMessage(text);
+  printMessage(text + formatRequestId(getRequestId(error)));
   return status;
 }
 

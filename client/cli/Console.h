@@ -21,7 +21,13 @@ bool wantsColor();
 /// Writes to standard error.
 void printMessage(std::string_view text);
 
-/// Prints `kiln: error: MESSAGE`, escaped, and returns the exit status that it calls for.
+/// The line `kiln: note: TEXT`, escaped.
+std::string formatNote(const std::string &text);
+
+/// The note that leads to a call in the server's log, or nothing if `id` is empty.
+std::string formatRequestId(const std::string &id);
+
+/// Prints `kiln: error: MESSAGE`, escaped, and any request id. Returns the exit status that it calls for.
 [[nodiscard]] ExitStatus reportError(const absl::Status &error);
 
 /// The same for an error that is not the client library's, and returns `status`.

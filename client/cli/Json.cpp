@@ -1,10 +1,13 @@
 #include "client/cli/Json.h"
 
+#include "client/cli/Text.h"
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <google/protobuf/util/json_util.h>
+#include <google/protobuf/wrappers.pb.h>
 
 #include <algorithm>
 
@@ -12,10 +15,10 @@ namespace kiln {
 namespace {
 
 // Protobuf prints either every empty field or none, so those that mean nothing in a place are cut from its output. No
-// string can look like one of them, because the quotes in a string are escaped. None is the last of its object.
+// string can look like one of them, because the quotes in a string are escaped. Only `job` is the last of its object.
 constexpr absl::string_view kNotInManifest[] = {R"("data": "",)", R"("source": "SOURCE_UNSPECIFIED",)",
                                                 R"("diagnostics": [],)", R"("stages": [],)", R"("failedStage": "",)"};
-constexpr absl::string_view kNotInResponse = R"("data":"",)";
+constexpr absl::string_view kJobInManifest = R"("job": "")";
 
 std::string formatJson(const google::protobuf::Message &message, bool indent) {
   google::protobuf::util::JsonPrintOptions options;
@@ -36,6 +39,7 @@ void forEachResult(Message &message, Action action) {
 void dropContents(v1::Result &result) {
   for (v1::Artifact &artifact : *result.mutable_artifacts())
     artifact.clear_data();
+  result.clear_job();
 }
 
 } // namespace
@@ -44,9 +48,17 @@ std::string formatJsonLine(const google::protobuf::Message &message) {
   return formatJson(message, /*indent=*/false) + '\n';
 }
 
+std::string formatReply(const google::protobuf::Message &message, const std::string &server) {
+  google::protobuf::StringValue name;
+  name.set_value(escapeInvalidUtf8(server));
+  return R"({"server":)" + formatJson(name, /*indent=*/false) + ',' + formatJsonLine(message).substr(1);
+}
+
+std::string formatJsonFile(const google::protobuf::Message &message) { return formatJson(message, /*indent=*/true); }
+
 std::string formatResponse(v1::CompileResponse response) {
   forEachResult(response, dropContents);
-  return absl::StrReplaceAll(formatJsonLine(response), {{kNotInResponse, ""}});
+  return absl::StrReplaceAll(formatJsonLine(response), {{R"("data":"",)", ""}, {R"(,"job":"")", ""}});
 }
 
 std::string formatManifest(v1::Manifest manifest) {
@@ -55,11 +67,15 @@ std::string formatManifest(v1::Manifest manifest) {
     result.clear_source();
     result.clear_diagnostics();
     result.clear_stages();
+    result.clear_miss();
   });
   std::string json = formatJson(manifest, /*indent=*/true);
   std::string kept;
   for (absl::string_view line : absl::StrSplit(json, '\n', absl::SkipEmpty())) {
-    if (std::ranges::count(kNotInManifest, absl::StripLeadingAsciiWhitespace(line)) == 0)
+    absl::string_view field = absl::StripLeadingAsciiWhitespace(line);
+    if (field == kJobInManifest)
+      kept.erase(kept.rfind(','), 1);
+    else if (std::ranges::count(kNotInManifest, field) == 0)
       absl::StrAppend(&kept, line, "\n");
   }
   return kept;

@@ -10,8 +10,14 @@ namespace kiln {
 /// One line, with its newline.
 std::string formatJsonLine(const google::protobuf::Message &message);
 
-/// The same, without the artifacts' contents.
+/// The same, with the name of the server that sent it as a first field, `server`.
+std::string formatReply(const google::protobuf::Message &message, const std::string &server);
+
+/// One line, without the artifacts' contents.
 std::string formatResponse(v1::CompileResponse response);
+
+/// Indented.
+std::string formatJsonFile(const google::protobuf::Message &message);
 
 /// Indented, and without whatever differs between two answers for one key.
 std::string formatManifest(v1::Manifest manifest);

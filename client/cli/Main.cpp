@@ -14,10 +14,13 @@ int main(int argc, char **argv) {
   }
   // A write past the limit on file size then fails, and is cleaned up like any other.
   std::signal(SIGXFSZ, SIG_IGN);
+  // gRPC would print each failed handshake, which `kiln` reports in its own words.
+  ::setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 
   kiln::Command program("Compiles MLIR to device binaries, through a Kiln server, and runs them.");
   kiln::addCompileCommand(program);
   kiln::addRunCommand(program);
+  kiln::addReplayCommand(program);
   kiln::addTargetsCommand(program);
   kiln::addStatusCommand(program);
   kiln::addCacheCommand(program);

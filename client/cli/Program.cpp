@@ -5,6 +5,8 @@
 #include "client/cli/Diagnostics.h"
 #include "client/cli/Files.h"
 #include "client/cli/ProgressLine.h"
+#include "client/cli/Report.h"
+#include "client/cli/Text.h"
 #include "client/runtime/ThisCpu.h"
 
 #include <absl/strings/str_cat.h>
@@ -41,8 +43,8 @@ ExitStatus Program::load() {
     return status;
   absl::StatusOr<std::unique_ptr<Library>> loaded = Library::load(*contents);
   if (!loaded.ok())
-    return reportError(absl::UnknownError(absl::StrCat(isBuilt ? "cannot run '" : "cannot run the library of '", path,
-                                                       "': ", loaded.status().message())),
+    return reportError(absl::UnknownError(absl::StrCat(isBuilt ? "cannot run '" : "cannot run the library of '",
+                                                       escapeText(path), "': ", loaded.status().message())),
                        absl::IsFailedPrecondition(loaded.status()) ? ExitStatus::Device : ExitStatus::Usage);
   library = *std::move(loaded);
   binaries.assign(library->getBinaries().begin(), library->getBinaries().end());
@@ -65,12 +67,12 @@ ExitStatus Program::compileModule(std::string &contents) {
 
 ExitStatus Program::ask(const v1::CompileRequest &request, std::string &libraryBytes) {
   ProgressLine progress(1);
-  absl::StatusOr<v1::CompileResponse> response =
-      client.compile(request, {.onProgress = progress.observe(0, request.file_name())});
+  absl::StatusOr<v1::CompileResponse> response = client.compile(request, progress.observe(0, request.file_name()));
   progress.finish(0, [] {});
   if (!response.ok())
     return reportError(response.status());
-  printMessage(formatDiagnostics(*response, wantsColor()));
+  printMessage(formatDiagnostics(*response, wantsColor()) + formatFault(*response));
+  printMessage(reproducers.save(request, *response));
   if (response->outcome() != v1::OUTCOME_SUCCEEDED)
     return getExitStatus(response->outcome());
   absl::StatusOr<std::string> taken = takeLibrary(*response);
@@ -87,7 +89,7 @@ ExitStatus Program::ask(const v1::CompileRequest &request, std::string &libraryB
 /// yet, `-t` names the device.
 absl::Status Program::applyTargetsToLibrary() {
   if (flags.changesCode())
-    return absl::InvalidArgumentError("'" + path +
+    return absl::InvalidArgumentError("'" + escapeText(path) +
                                       "' is already compiled, so of the compiler's options it takes only -t");
   std::vector<const kiln_binary *> kept;
   for (const std::string &name : flags.getTargets()) {
@@ -102,7 +104,7 @@ absl::Status Program::applyTargetsToLibrary() {
     });
     if (kept.size() == before && !binaries.empty())
       return absl::InvalidArgumentError(absl::StrCat(
-          "'", path, "' has no code for ", name, ", only for ",
+          "'", escapeText(path), "' has no code for ", name, ", only for ",
           absl::StrJoin(binaries, ", ", [](std::string *text, auto *binary) { *text += binary->target; })));
   }
   if (!kept.empty())
@@ -126,12 +128,12 @@ absl::StatusOr<std::unique_ptr<Context>> Program::createContext() {
 
 absl::StatusOr<std::string> Program::compileForDevice(v1::CompileRequest request) {
   request.set_file_name(isBuilt ? "<module of " + getInputName(path) + ">" : getInputName(path));
-  request.set_no_cache(flags.avoidsCache());
   // Whoever names `compute_NN` wants the driver to finish the code.
   if (std::ranges::any_of(targets, &Target::isVirtual))
     absl::StrReplaceAll({{"sm_", "compute_"}}, request.mutable_targets(0));
   std::string libraryBytes;
-  jitStatus = ask(request, libraryBytes);
+  absl::Status handled = flags.addHandling(request);
+  jitStatus = handled.ok() ? ask(request, libraryBytes) : reportError(handled);
   if (jitStatus != ExitStatus::Done)
     return absl::AbortedError("the reason has been printed");
   return libraryBytes;

@@ -11,7 +11,7 @@ namespace kiln {
 class Program {
 public:
   Program(Client &client, const CompileFlags &flags, std::string path)
-      : client(client), flags(flags), path(std::move(path)) {}
+      : client(client), flags(flags), path(std::move(path)), reproducers(flags.makeReproducers()) {}
 
   ExitStatus load();
 
@@ -33,6 +33,7 @@ private:
   Client &client;
   const CompileFlags &flags;
   const std::string path;
+  Reproducers reproducers;
   bool isBuilt = false;
   std::unique_ptr<Library> library;
   /// Those of the library's that may run.

@@ -43,15 +43,22 @@ ProgressLine::~ProgressLine() {
   erase();
 }
 
-std::function<void(const v1::Progress &)> ProgressLine::observe(size_t index, const std::string &name) {
+CompileCallOptions ProgressLine::observe(size_t index, const std::string &name) {
   if (!painter.joinable())
-    return nullptr;
+    return {};
   absl::MutexLock lock(&mutex);
   running[index].name = name;
-  return [this, index](const v1::Progress &progress) {
+  auto onProgress = [this, index](const v1::Progress &progress) {
     absl::MutexLock lock(&mutex);
+    running[index].waiting = nullptr;
     running[index].stages[progress.target()] = progress.stage();
   };
+  auto onWait = [this, index](const Wait &wait) {
+    absl::MutexLock lock(&mutex);
+    running[index].waiting = wait.isBusy ? "waiting for a busy server" : "waiting for a server to come back";
+    running[index].stages.clear();
+  };
+  return {.onProgress = onProgress, .onWait = onWait};
 }
 
 void ProgressLine::finish(size_t index, const std::function<void()> &print) {
@@ -67,8 +74,11 @@ void ProgressLine::draw(absl::Duration elapsed) {
     return;
   // Results are printed in order, so the first file is the one that the user waits for.
   const File &file = running.begin()->second;
-  std::string line =
-      absl::StrFormat("[%d/%d] %.1f s  %s", finished, fileCount, absl::ToDoubleSeconds(elapsed), file.name);
+  std::string line = absl::StrFormat("[%d/%d] %.1f s  ", finished, fileCount, absl::ToDoubleSeconds(elapsed));
+  // Before the name, which may fill the line.
+  if (file.waiting)
+    absl::StrAppendFormat(&line, "%s  ", file.waiting);
+  line += file.name;
   for (const auto &[target, stage] : file.stages) {
     if (stage != "done")
       absl::StrAppendFormat(&line, "  %s%s%s", target, target.empty() ? "" : ": ", stage);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/v1/compiler_service.pb.h"
+#include "client/Client.h"
 
 #include <absl/base/thread_annotations.h>
 #include <absl/synchronization/mutex.h>
@@ -20,8 +20,9 @@ public:
   explicit ProgressLine(size_t fileCount);
   ~ProgressLine();
 
-  /// Takes the progress of the file at `index`. It is null if nothing will be shown, and must not outlive this object.
-  std::function<void(const v1::Progress &)> observe(size_t index, const std::string &name);
+  /// Takes the progress of the file at `index`. Its callbacks are null if nothing will be shown, and must not outlive
+  /// this object.
+  CompileCallOptions observe(size_t index, const std::string &name);
 
   /// Counts the file at `index` as done, and runs `print` with the line out of the way.
   void finish(size_t index, const std::function<void()> &print);
@@ -31,6 +32,8 @@ private:
     std::string name;
     /// By target.
     std::map<std::string, std::string> stages;
+    /// Why its call is being tried again; null once a server has taken it.
+    const char *waiting = nullptr;
   };
 
   void draw(absl::Duration elapsed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);

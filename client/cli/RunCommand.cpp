@@ -32,10 +32,13 @@ struct Arguments {
   std::string repeat;
 };
 
+/// For an error in which a line break can only be part of a name, or of the program's own text.
+absl::Status onOneLine(const absl::Status &error) { return {error.code(), escapeText(std::string(error.message()))}; }
+
 /// For an error of the runtime while the program runs.
 ExitStatus reportRunError(const absl::Status &error) {
   bool fromDevice = absl::IsInternal(error) || absl::IsFailedPrecondition(error);
-  return reportError(error, fromDevice ? ExitStatus::Device : ExitStatus::Refused);
+  return fromDevice ? reportError(error, ExitStatus::Device) : reportError(onOneLine(error), ExitStatus::Refused);
 }
 
 /// Such as `result 0` and `argument 2`.
@@ -62,11 +65,11 @@ public:
 
   ExitStatus run() {
     if (absl::Status status = readArguments(); !status.ok())
-      return reportError(status);
+      return reportError(onOneLine(status));
     if (ExitStatus status = program.load(); status != ExitStatus::Done)
       return status;
     if (absl::Status status = chooseEntry(); !status.ok())
-      return reportError(status);
+      return reportError(onOneLine(status));
     absl::StatusOr<std::unique_ptr<Context>> context = program.createContext();
     return context.ok() ? execute(**context) : reportRunError(context.status());
   }

@@ -1,6 +1,9 @@
 #include "client/cli/Text.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <bit>
@@ -107,6 +110,20 @@ std::string fitToWidth(std::string_view text, size_t columns) {
     fitted += glyph.text == "\t" ? " " : glyph.text;
   }
   return fitted;
+}
+
+std::string quoteForShell(std::string_view text) {
+  auto isPlain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/._-", c); };
+  std::string word(text);
+  if (!word.empty() && std::ranges::all_of(word, isPlain))
+    return word;
+  // A pasted tab would ask the shell for completions.
+  if (escapeText(word) == word && !absl::StrContains(word, '\t'))
+    return "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+  word = "$'";
+  for (char c : text)
+    word += isPlain(c) ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
+  return word + "'";
 }
 
 std::string formatTable(const Table &rows) {

@@ -20,6 +20,9 @@ std::string getBlanksUnder(std::string_view text);
 /// As much of the escaped `text` as fits in `columns`, with each tab as a space.
 std::string fitToWidth(std::string_view text, size_t columns);
 
+/// One word that a shell reads as `text`, and that a terminal only shows.
+std::string quoteForShell(std::string_view text);
+
 using Table = std::vector<std::vector<std::string>>;
 
 /// One line a row, with cells escaped and columns aligned.

@@ -2,6 +2,7 @@
 
 #include "client/cli/CompileFlags.h"
 #include "client/cli/Files.h"
+#include "client/cli/Text.h"
 #include "client/runtime/vulkan/VulkanDevice.h"
 
 #include <absl/strings/ascii.h>
@@ -21,7 +22,7 @@ absl::StatusOr<v1::VulkanEnvironment> loadVulkanEnvironment(const std::string &s
   if (!contents.ok())
     return contents.status();
   auto refuse = [&](absl::string_view cause) {
-    return absl::InvalidArgumentError(absl::StrCat("'", source, "' is not a Vulkan environment: ", cause));
+    return absl::InvalidArgumentError(absl::StrCat("'", escapeText(source), "' is not a Vulkan environment: ", cause));
   };
   std::string text(absl::StripAsciiWhitespace(absl::StripPrefix(*contents, "\xef\xbb\xbf")));
   if (absl::StrContains(text, '\0'))
