@@ -1,4 +1,8 @@
+add_subdirectory(access)
 add_subdirectory(cache)
 add_subdirectory(daemon)
+add_subdirectory(insight)
+add_subdirectory(log)
+add_subdirectory(schedule)
 add_subdirectory(service)
 add_subdirectory(worker)

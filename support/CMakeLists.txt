@@ -1,5 +1,6 @@
 kiln_library(kiln_support
   ByteSize.cpp
+  LineFile.cpp
   Sha256.cpp
   Spelling.cpp
   Version.cpp

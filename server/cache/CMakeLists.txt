@@ -5,5 +5,5 @@ kiln_library(kiln_cache
   Entry.cpp
   Key.cpp
   MemoryCache.cpp
-  PUBLIC kiln_proto_internal kiln_support absl::time Threads::Threads
-  PRIVATE PkgConfig::zstd spdlog::spdlog)
+  PUBLIC kiln_log kiln_proto_internal kiln_support absl::time Threads::Threads
+  PRIVATE PkgConfig::zstd)

@@ -1,16 +1,6 @@
 #include "server/cache/Cache.h"
 
-#include <spdlog/spdlog.h>
-
 namespace kiln {
-namespace {
-
-void logFailure(const absl::Status &status) {
-  if (!status.ok())
-    spdlog::warn("the disk cache failed: {}", std::string(status.message()));
-}
-
-} // namespace
 
 std::optional<CacheHit> Cache::findInMemory(const Key &key) {
   SharedResult result = memory.find(key);
@@ -24,20 +14,19 @@ std::optional<CacheHit> Cache::findInMemory(const Key &key) {
 std::optional<CacheHit> Cache::find(const Key &key) {
   if (std::optional<CacheHit> hit = findInMemory(key))
     return hit;
-  absl::StatusOr<std::optional<internal::v1::JobResult>> found = disk.find(key);
-  logFailure(found.status());
-  if (!found.ok() || !*found) {
+  std::optional<internal::v1::JobResult> found = disk.find(key);
+  if (!found) {
     ++misses;
     return std::nullopt;
   }
-  SharedResult result = std::make_shared<const internal::v1::JobResult>(**std::move(found));
+  SharedResult result = std::make_shared<const internal::v1::JobResult>(*std::move(found));
   memory.store(key, result);
   return CacheHit{.result = std::move(result), .source = v1::SOURCE_DISK};
 }
 
 void Cache::store(const Key &key, const SharedResult &result) {
   memory.store(key, result);
-  logFailure(disk.store(key, *result));
+  disk.store(key, *result);
 }
 
 absl::StatusOr<DiskCache::Removed> Cache::clear() {

@@ -24,7 +24,7 @@ public:
   Cache(CacheFolder folder, uint64_t diskBytes, uint64_t memoryBytes)
       : memory(memoryBytes), disk(std::move(folder), diskBytes) {}
 
-  const std::string &getPath() const { return disk.getPath(); }
+  const CacheFolder &getFolder() const { return disk.getFolder(); }
 
   /// Never waits for the disk, and counts no miss.
   std::optional<CacheHit> findInMemory(const Key &key);

@@ -1,5 +1,7 @@
 #include "server/cache/CacheFolder.h"
 
+#include "server/log/Log.h"
+
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
@@ -18,6 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kKeyDigits = 2 * sizeof(Key);
 constexpr char kDraftSuffix[] = ".XXXXXX";
+constexpr char kHistoryName[] = "/kiln-history";
 
 std::optional<Key> parseKey(const std::string &name) {
   if (name.size() != kKeyDigits || name.find_first_not_of("0123456789abcdef") != std::string::npos)
@@ -49,7 +52,7 @@ int createPrivateFolder(const fs::path &folder) {
 
 /// Whoever can write an entry chooses the code that callers run.
 absl::Status checkOwner(const std::string &folder) {
-  if (struct stat info; stat(folder.c_str(), &info) == 0 && info.st_uid != geteuid())
+  if (struct stat info; stat(folder.c_str(), &info) == 0 && info.st_uid != geteuid() && info.st_uid != 0)
     return absl::PermissionDeniedError(absl::StrCat(folder, " belongs to another user; choose another --cache-dir"));
   return absl::OkStatus();
 }
@@ -64,20 +67,54 @@ absl::Status writeAll(int file, std::string_view bytes, const std::string &path)
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> readFile(const std::string &path) {
+  // Opening a named pipe would otherwise wait for ever.
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat info;
+  if (!file || fstat(file.get(), &info) != 0)
+    return absl::ErrnoToStatus(errno, "cannot open " + path);
+  if (!S_ISREG(info.st_mode) || info.st_size > INT_MAX)
+    return absl::DataLossError("it is too large, or not a file");
+  std::string bytes(info.st_size, '\0');
+  for (size_t done = 0; done < bytes.size();) {
+    ssize_t got = read(file.get(), bytes.data() + done, bytes.size() - done);
+    if (got == 0)
+      return absl::DataLossError("it has shrunk");
+    if (got < 0 && errno != EINTR)
+      return absl::ErrnoToStatus(errno, "cannot read " + path);
+    done += std::max<ssize_t>(got, 0);
+  }
+  return bytes;
+}
+
+absl::Status moveInPlace(const std::string &draft, const fs::path &path) {
+  int error = createPrivateFolder(path.parent_path());
+  if (error == 0 && rename(draft.c_str(), path.c_str()) != 0)
+    error = errno;
+  if (error == 0)
+    return absl::OkStatus();
+  unlink(draft.c_str());
+  return absl::ErrnoToStatus(error, "cannot create " + path.native());
+}
+
 } // namespace
 
 absl::StatusOr<CacheFolder> CacheFolder::open(std::string path) {
-  if (int error = createPrivateFolder(path))
-    return absl::ErrnoToStatus(error, "cannot create the cache folder " + path);
-  std::string lockPath = path + "/lock";
-  FileDescriptor lock(::open(lockPath.c_str(), O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (int error = createPrivateFolder(path)) {
+    absl::Status status = absl::ErrnoToStatus(error, "cannot create the cache folder " + path);
+    if (error != EROFS && error != ENOSPC && error != EDQUOT)
+      return status;
+    writeLog(LogLevel::Warning, "results are kept in memory alone", {{"error", std::string(status.message())}});
+    return CacheFolder(std::move(path), FileDescriptor());
+  }
+  FileDescriptor lock(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock)
-    return absl::ErrnoToStatus(errno, "cannot open " + lockPath);
+    return absl::ErrnoToStatus(errno, "cannot open the cache folder " + path);
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
     return errno == EWOULDBLOCK
                ? absl::AlreadyExistsError(absl::StrCat("another kilnd is using the cache folder ", path,
                                                        "; stop it, or choose another --cache-dir"))
-               : absl::ErrnoToStatus(errno, "cannot lock " + lockPath);
+               : absl::ErrnoToStatus(errno, "cannot lock " + path);
 
   for (const char *name : {"/entries", "/tmp"}) {
     // On a full or read-only disk this fails, and so does each store, which says why.
@@ -91,27 +128,11 @@ absl::StatusOr<CacheFolder> CacheFolder::open(std::string path) {
   return CacheFolder(std::move(path), std::move(lock));
 }
 
-absl::StatusOr<std::string> CacheFolder::read(const Key &key) const {
-  std::string entryPath = getEntryPath(key);
-  FileDescriptor file(::open(entryPath.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat info;
-  if (!file || fstat(file.get(), &info) != 0)
-    return absl::ErrnoToStatus(errno, "cannot open " + entryPath);
-  if (info.st_size > INT_MAX)
-    return absl::DataLossError("it is too large");
-  std::string entry(info.st_size, '\0');
-  for (size_t done = 0; done < entry.size();) {
-    ssize_t got = ::read(file.get(), entry.data() + done, entry.size() - done);
-    if (got == 0)
-      return absl::DataLossError("it has shrunk");
-    if (got < 0 && errno != EINTR)
-      return absl::ErrnoToStatus(errno, "cannot read " + entryPath);
-    done += std::max<ssize_t>(got, 0);
-  }
-  return entry;
-}
+absl::StatusOr<std::string> CacheFolder::read(const Key &key) const { return readFile(getEntryPath(key)); }
 
 absl::StatusOr<std::string> CacheFolder::writeDraft(const Key &key, std::string_view entry) const {
+  if (!lock)
+    return absl::FailedPreconditionError("the cache folder " + path + " could not be created at start-up");
   std::string drafts = path + "/tmp";
   if (int error = createPrivateFolder(drafts))
     return absl::ErrnoToStatus(error, "cannot create " + drafts);
@@ -127,14 +148,14 @@ absl::StatusOr<std::string> CacheFolder::writeDraft(const Key &key, std::string_
 }
 
 absl::Status CacheFolder::publish(const Key &key, const std::string &draft) const {
-  fs::path entryPath = getEntryPath(key);
-  int error = createPrivateFolder(entryPath.parent_path());
-  if (error == 0 && rename(draft.c_str(), entryPath.c_str()) != 0)
-    error = errno;
-  if (error == 0)
-    return absl::OkStatus();
-  unlink(draft.c_str());
-  return absl::ErrnoToStatus(error, "cannot create " + entryPath.native());
+  return moveInPlace(draft, getEntryPath(key));
+}
+
+absl::StatusOr<std::string> CacheFolder::readHistory() const { return readFile(path + kHistoryName); }
+
+absl::Status CacheFolder::writeHistory(std::string_view bytes) const {
+  absl::StatusOr<std::string> draft = writeDraft(kHistoryKey, bytes);
+  return draft.ok() ? moveInPlace(*draft, path + kHistoryName) : draft.status();
 }
 
 void CacheFolder::setLastUse(const Key &key, absl::Time time) const {
@@ -144,7 +165,7 @@ void CacheFolder::setLastUse(const Key &key, absl::Time time) const {
 
 absl::Status CacheFolder::remove(const Key &key) const {
   std::string entryPath = getEntryPath(key);
-  if (unlink(entryPath.c_str()) != 0 && errno != ENOENT)
+  if (std::remove(entryPath.c_str()) != 0 && errno != ENOENT)
     return absl::ErrnoToStatus(errno, "cannot remove " + entryPath);
   return absl::OkStatus();
 }

@@ -1,8 +1,9 @@
 /// The files of the disk cache, and nothing about their order or contents. Thread-safe.
 ///
-///   lock             held by the one process that uses the folder
+///   .                locked by the one process that uses the folder
 ///   entries/KK/KEY   an entry, under its key in hexadecimal; its modification time is its last use
-///   tmp/KEY.XXXXXX   an entry that is being written
+///   kiln-history     the latest jobs, in the form of an entry
+///   tmp/KEY.XXXXXX   either of these that is being written
 ///
 /// All are private to their user. Files with other names are never touched, so a folder given by mistake loses
 /// nothing. Nothing is synced: the checksum catches an entry that a power cut has damaged.
@@ -28,7 +29,12 @@ public:
     absl::Time lastUse;
   };
 
-  /// Creates and locks the folder, and removes the drafts of a process that died.
+  /// Stands for the history's key.
+  static constexpr Key kHistoryKey = {};
+
+  /// Creates and locks the folder, and removes the drafts of a process that died. A full or read-only disk is no
+  /// error: whatever is in the folder can be read, and each write fails. If the folder cannot even be created, that
+  /// lasts until the next start, since there is nothing to lock.
   static absl::StatusOr<CacheFolder> open(std::string path);
 
   const std::string &getPath() const { return path; }
@@ -41,6 +47,9 @@ public:
 
   /// Makes the draft the entry in one step, or else removes it.
   absl::Status publish(const Key &key, const std::string &draft) const;
+
+  absl::StatusOr<std::string> readHistory() const;
+  absl::Status writeHistory(std::string_view bytes) const;
 
   void setLastUse(const Key &key, absl::Time time) const;
 
@@ -56,6 +65,7 @@ private:
   std::string getEntryPath(const Key &key) const;
 
   std::string path;
+  /// Empty if the folder could not be created.
   FileDescriptor lock;
 };
 

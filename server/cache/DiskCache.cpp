@@ -2,8 +2,8 @@
 
 #include "server/cache/Entry.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
-#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ DiskCache::DiskCache(CacheFolder folder, uint64_t capacityBytes)
     : folder(std::move(folder)), capacityBytes(capacityBytes),
       maintainer([this](const std::stop_token &stop) { maintain(stop); }) {}
 
-absl::StatusOr<std::optional<JobResult>> DiskCache::find(const Key &key) {
+std::optional<JobResult> DiskCache::find(const Key &key) {
   absl::StatusOr<std::string> entry = folder.read(key);
   absl::StatusOr<JobResult> result = entry.ok() ? decodeEntry(key, *entry) : entry.status();
   if (result.ok()) {
@@ -37,25 +37,43 @@ absl::StatusOr<std::optional<JobResult>> DiskCache::find(const Key &key) {
   }
 
   if (absl::IsDataLoss(result.status())) {
-    spdlog::warn("removing the cache entry {}: {}", toHex(key), std::string(result.status().message()));
+    faults.report(
+        absl::DataLossError(absl::StrCat("removing the entry ", toHex(key), ": ", result.status().message())));
   } else if (!absl::IsNotFound(result.status())) {
-    return result.status();
+    faults.report(result.status());
+    return std::nullopt;
   } else if (std::scoped_lock lock(mutex); !index.contains(key)) {
     return std::nullopt;
   }
-  if (absl::Status status = discard(key); !status.ok())
-    return status;
+  faults.report(discard(key));
   return std::nullopt;
 }
 
-absl::Status DiskCache::store(const Key &key, const JobResult &result) {
+void DiskCache::store(const Key &key, const JobResult &result) {
   absl::StatusOr<std::string> entry = encodeEntry(key, result);
-  if (!entry.ok())
-    return entry.status();
-  uint64_t room = getRoom(entry->size());
-  if (room > capacityBytes)
-    return absl::OkStatus();
-  absl::StatusOr<std::string> draft = folder.writeDraft(key, *entry);
+  if (!entry.ok() || getRoom(entry->size()) > capacityBytes)
+    return faults.report(entry.status());
+  absl::Status status = write(key, *entry);
+  faults.report(status);
+  if (!absl::IsResourceExhausted(status))
+    return;
+
+  // Twice the room, for the folders and for what the file system keeps about the file.
+  const uint64_t wanted = 2 * getRoom(entry->size());
+  {
+    std::scoped_lock filesLock(filesMutex);
+    std::unique_lock lock(mutex);
+    const uint64_t held = index.getBytes();
+    if (!scanned || held < wanted)
+      return;
+    lock.unlock();
+    faults.report(evict(held - wanted));
+  }
+  faults.report(write(key, *entry));
+}
+
+absl::Status DiskCache::write(const Key &key, const std::string &entry) {
+  absl::StatusOr<std::string> draft = folder.writeDraft(key, entry);
   if (!draft.ok())
     return draft.status();
 
@@ -64,13 +82,13 @@ absl::Status DiskCache::store(const Key &key, const JobResult &result) {
     return status;
   {
     std::scoped_lock lock(mutex);
-    index.addNewest({.key = key, .bytes = room});
+    index.addNewest({.key = key, .bytes = getRoom(entry.size())});
     // The kernel's own time for the file is too coarse to order it among other uses.
     unsavedUses[key] = absl::Now();
     if (!scanned)
       return absl::OkStatus();
   }
-  return evict();
+  return evict(capacityBytes);
 }
 
 void DiskCache::touch(const Key &key) {
@@ -95,7 +113,8 @@ TierStats DiskCache::getStats() const {
           .bytes = index.getBytes(),
           .capacityBytes = capacityBytes,
           .hits = hits,
-          .evictions = evictions};
+          .evictions = evictions,
+          .faults = faults.getCount()};
 }
 
 void DiskCache::maintain(const std::stop_token &stop) {
@@ -129,8 +148,7 @@ void DiskCache::scan(const std::stop_token &stop) {
     for (const auto &[key, time] : uses)
       index.use(key);
   }
-  if (absl::Status status = evict(); !status.ok())
-    spdlog::warn("the disk cache failed: {}", std::string(status.message()));
+  faults.report(evict(capacityBytes));
   std::scoped_lock lock(mutex);
   scanned = true;
   changed.notify_all();
@@ -178,8 +196,8 @@ absl::StatusOr<DiskCache::Removed> DiskCache::shrinkTo(uint64_t bytes) {
   return removed;
 }
 
-absl::Status DiskCache::evict() {
-  absl::StatusOr<Removed> removed = shrinkTo(capacityBytes);
+absl::Status DiskCache::evict(uint64_t bytesToKeep) {
+  absl::StatusOr<Removed> removed = shrinkTo(bytesToKeep);
   if (!removed.ok())
     return removed.status();
   std::scoped_lock lock(mutex);

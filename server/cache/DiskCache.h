@@ -6,6 +6,7 @@
 
 #include "server/cache/CacheFolder.h"
 #include "server/cache/LruIndex.h"
+#include "server/log/Log.h"
 
 #include <condition_variable>
 #include <mutex>
@@ -22,13 +23,14 @@ public:
 
   DiskCache(CacheFolder folder, uint64_t capacityBytes);
 
-  const std::string &getPath() const { return folder.getPath(); }
+  const CacheFolder &getFolder() const { return folder; }
 
-  /// A damaged entry is removed and counts as a miss. An error means that the disk failed.
-  absl::StatusOr<std::optional<internal::v1::JobResult>> find(const Key &key);
+  /// A damaged entry is removed and counts as a miss, and so does a disk that fails. Both are logged.
+  std::optional<internal::v1::JobResult> find(const Key &key);
 
-  /// An entry larger than the whole cache is not kept, and evicts nothing.
-  absl::Status store(const Key &key, const internal::v1::JobResult &result);
+  /// An entry larger than the whole cache is not kept, and evicts nothing. On a disk that is full before the cache
+  /// is, the entry takes the room of the oldest ones.
+  void store(const Key &key, const internal::v1::JobResult &result);
 
   /// Counts as a use of the entry. It never waits for the disk.
   void touch(const Key &key);
@@ -41,13 +43,15 @@ private:
   void maintain(const std::stop_token &stop);
   void scan(const std::stop_token &stop);
   void saveUses();
+  absl::Status write(const Key &key, const std::string &entry);
   absl::Status discard(const Key &key);
-  /// Needs `filesMutex`.
+  /// These two need `filesMutex`.
   absl::StatusOr<Removed> shrinkTo(uint64_t bytes);
-  absl::Status evict();
+  absl::Status evict(uint64_t bytesToKeep);
 
   const CacheFolder folder;
   const uint64_t capacityBytes;
+  RepeatedFault faults{"the disk cache failed"};
 
   /// Held while an entry's file and its place in the index change together. It is taken before `mutex`.
   std::mutex filesMutex;

@@ -29,8 +29,8 @@ bool consume(std::string_view &bytes, std::string_view start) {
 
 } // namespace
 
-absl::StatusOr<std::string> encodeEntry(const Key &key, const internal::v1::JobResult &result) {
-  std::string plain = result.SerializeAsString();
+absl::StatusOr<std::string> encodeEntry(const Key &key, const google::protobuf::MessageLite &message) {
+  std::string plain = message.SerializeAsString();
   std::string entry = std::string(kMagic).append(kVersion).append(asBytes(key));
   size_t headerBytes = entry.size();
   size_t room = ZSTD_compressBound(plain.size());
@@ -43,7 +43,7 @@ absl::StatusOr<std::string> encodeEntry(const Key &key, const internal::v1::JobR
   return entry;
 }
 
-absl::StatusOr<internal::v1::JobResult> decodeEntry(const Key &key, std::string_view entry) {
+absl::Status decodeEntry(const Key &key, std::string_view entry, google::protobuf::MessageLite &message) {
   std::string_view rest = entry;
   if (!consume(rest, kMagic))
     return absl::DataLossError("it is not an entry");
@@ -60,10 +60,16 @@ absl::StatusOr<internal::v1::JobResult> decodeEntry(const Key &key, std::string_
   if (size > INT_MAX)
     return absl::DataLossError("its size is invalid");
   auto plain = std::make_unique_for_overwrite<char[]>(size);
-  internal::v1::JobResult result;
   if (ZSTD_decompress(plain.get(), size, rest.data(), rest.size()) != size ||
-      !result.ParseFromArray(plain.get(), static_cast<int>(size)))
+      !message.ParseFromArray(plain.get(), static_cast<int>(size)))
     return absl::DataLossError("its contents cannot be read");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<internal::v1::JobResult> decodeEntry(const Key &key, std::string_view entry) {
+  internal::v1::JobResult result;
+  if (absl::Status status = decodeEntry(key, entry, result); !status.ok())
+    return status;
   return result;
 }
 

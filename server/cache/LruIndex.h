@@ -28,6 +28,8 @@ struct TierStats {
   uint64_t capacityBytes = 0;
   uint64_t hits = 0;
   uint64_t evictions = 0;
+  /// Failed reads and writes, and damaged entries.
+  uint64_t faults = 0;
 };
 
 template <typename Value = std::monostate>
@@ -41,6 +43,8 @@ public:
 
   size_t size() const { return items.size(); }
   uint64_t getBytes() const { return bytes; }
+  /// Oldest first.
+  const std::list<Item> &getItems() const { return items; }
   bool contains(const Key &key) const { return positions.contains(key); }
 
   /// Makes the item the newest. Null if there is none.
@@ -88,7 +92,6 @@ private:
     positions.emplace(position->key, position);
   }
 
-  /// Oldest first.
   std::list<Item> items;
   std::unordered_map<Key, Position, KeyHash> positions;
   uint64_t bytes = 0;

@@ -1,6 +1,10 @@
-kiln_program(kilnd
+kiln_library(kiln_daemon
   CommandLine.cpp
   ConfigFile.cpp
-  Main.cpp
+  Daemon.cpp
+  Machine.cpp
   Settings.cpp
-  PRIVATE kiln_service absl::synchronization CLI11::CLI11 spdlog::spdlog)
+  PUBLIC kiln_service
+  PRIVATE CLI11::CLI11)
+
+kiln_program(kilnd Main.cpp PRIVATE kiln_daemon absl::synchronization)

@@ -1,5 +1,4 @@
-/// Reads a config file: one `key = value` a line, with blank lines and lines that start with `#` between them. A value
-/// may stand in quotes. A byte-order mark and CRLF line ends make no difference.
+/// Reads a config file: a LineFile with one `key = value` a line. A value may stand in quotes.
 #pragma once
 
 #include <absl/status/statusor.h>

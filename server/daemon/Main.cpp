@@ -1,31 +1,24 @@
-/// kilnd: prepares the process, puts the server's parts together, and serves until it is told to stop.
+/// kilnd: prepares the process, and runs the daemon in it.
 
 #include "server/daemon/CommandLine.h"
-#include "server/service/Quote.h"
-#include "server/service/RpcServer.h"
-#include "support/Version.h"
+#include "server/daemon/Daemon.h"
 
 #include <absl/synchronization/mutex.h>
 #include <fcntl.h>
+#include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
+#include <thread>
 
 namespace kiln {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int kExitUsage = 2;
-
-/// On top of the time that a running job may still take.
-constexpr absl::Duration kDrainSlack = absl::Seconds(10);
 
 void prepareProcess() {
   // If a standard stream were closed, the log could end up in whatever file took its number.
@@ -50,13 +43,18 @@ void prepareProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
-void startLog(const std::string &level) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("kilnd"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(spdlog::level::from_str(level));
+void startLog(LogLevel level) {
+  setLogLevel(level);
   gpr_set_log_function([](gpr_log_func_args *entry) {
-    spdlog::log(entry->severity == GPR_LOG_SEVERITY_ERROR ? spdlog::level::err : spdlog::level::debug, "grpc: {}",
-                absl::Utf8SafeCHexEscape(entry->message));
+    // Any stranger on the port can cause these, with a failed handshake for one.
+    static RepeatedFault errors("gRPC reported an error");
+    if (entry->severity == GPR_LOG_SEVERITY_ERROR)
+      errors.report(absl::UnknownError(entry->message));
+    else
+      writeLog(LogLevel::Debug, "gRPC", {{"text", entry->message}});
+  });
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char *, int, const std::string &text) {
+    writeLog(LogLevel::Debug, "Protocol Buffers", {{"text", text}});
   });
 }
 
@@ -77,64 +75,12 @@ void stopOnSignal(const std::shared_ptr<Lifecycle> &lifecycle) {
   }).detach();
 }
 
-absl::StatusOr<std::unique_ptr<WorkerPool>> startWorkers(const Settings &settings) {
-  std::error_code error;
-  fs::path self = fs::read_symlink("/proc/self/exe", error);
-  if (error)
-    return absl::ErrnoToStatus(error.value(), "cannot read /proc/self/exe");
-  std::vector<std::string> command = {self.replace_filename("kiln-worker")};
-  for (auto [variable, flag] : {std::pair("CUDA_HOME", "--cuda-home="), std::pair("ROCM_PATH", "--rocm-path=")})
-    if (const char *folder = std::getenv(variable); folder && *folder)
-      command.push_back(absl::StrCat(flag, folder));
-  return WorkerPool::start({.command = command, .workers = settings.workers, .limits = settings.workerLimits});
-}
-
-void announce(const Settings &settings, const std::string &address, const internal::v1::Toolchain &toolchain) {
-  for (const v1::Component &component : toolchain.components())
-    if (!component.available())
-      spdlog::warn("{} is not available: {}", component.name(), component.remedy());
-  spdlog::info("serving version={} address={} cache={} workers={} toolchain={}", getVersion(), quoteText(address),
-               quoteText(settings.cacheDir), settings.workers, toolchain.id());
-  if (!settings.readyFd)
-    return;
-  dprintf(*settings.readyFd, "%s\n", address.c_str());
-  // A standard stream stays taken, for the reason above.
-  if (*settings.readyFd <= STDERR_FILENO)
-    dup2(FileDescriptor(open("/dev/null", O_RDWR)).get(), *settings.readyFd);
-  else
-    close(*settings.readyFd);
-}
-
 absl::Status serve(const Settings &settings) {
   prepareProcess();
   startLog(settings.logLevel);
   auto lifecycle = std::make_shared<Lifecycle>();
   stopOnSignal(lifecycle);
-
-  // The folder's lock is taken first and released last, so whoever gets it next finds the socket free.
-  std::error_code noWorkingFolder;
-  absl::StatusOr<CacheFolder> folder = CacheFolder::open(fs::current_path(noWorkingFolder) / settings.cacheDir);
-  if (!folder.ok())
-    return folder.status();
-  Cache cache(*std::move(folder), settings.cacheBytes, settings.memoryCacheBytes);
-  absl::StatusOr<std::unique_ptr<WorkerPool>> pool = startWorkers(settings);
-  if (!pool.ok())
-    return pool.status();
-  Scheduler scheduler(cache, **pool);
-  ServerParts parts{.cache = cache,
-                    .pool = **pool,
-                    .scheduler = scheduler,
-                    .lifecycle = *lifecycle,
-                    .maxModuleBytes = settings.maxModuleBytes};
-  absl::StatusOr<std::unique_ptr<RpcServer>> server = RpcServer::start(*settings.listen, parts);
-  if (!server.ok())
-    return server.status();
-  announce(settings, (*server)->getAddress(), *(*pool)->getToolchain());
-
-  lifecycle->waitForStop(settings.idleExit);
-  spdlog::info("stopping");
-  (*server)->drain(settings.workerLimits.wallTime + kDrainSlack);
-  return absl::OkStatus();
+  return runDaemon(settings, *lifecycle);
 }
 
 int fail(const absl::Status &status, int exitStatus) {

@@ -4,10 +4,10 @@
 #include "support/ByteSize.h"
 #include "support/Spelling.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <fcntl.h>
-#include <sched.h>
 
 #include <algorithm>
 
@@ -17,6 +17,10 @@ namespace {
 /// Modules and results travel in Protocol Buffers, which stop at 2 GiB.
 constexpr uint64_t kLargestMessageBytes = 1 * kGiB;
 constexpr unsigned kMostWorkers = 1024;
+/// Each may have a call that waits for it, on a thread of its own.
+constexpr unsigned kMostQueuedJobs = 16'384;
+/// Far beyond any machine, and small enough that sums of sizes do not overflow.
+constexpr uint64_t kLargestSize = uint64_t{1} << 50;
 constexpr absl::Duration kLongestTimeout = absl::Hours(24 * 7);
 
 absl::Status reject(const std::string &text, const std::string &reason) {
@@ -41,21 +45,48 @@ absl::Status parseDuration(const std::string &text, absl::Duration &duration, ab
   return duration <= most ? absl::OkStatus() : reject(text, "too long; the most is " + absl::FormatDuration(most));
 }
 
-absl::Status applyListen(const std::string &text, Settings &settings) {
-  absl::StatusOr<ListenAddress> address = ListenAddress::parse(text);
-  if (address.ok())
-    settings.listen = *address;
-  return address.status();
+absl::Status parseAutoSize(const std::string &text, std::optional<uint64_t> &bytes, uint64_t least) {
+  return absl::EqualsIgnoreCase(text, "auto") ? absl::OkStatus()
+                                              : parseSize(text, bytes.emplace(), least, kLargestSize);
+}
+
+absl::Status parseAddress(const std::string &text, std::optional<ListenAddress> &address) {
+  absl::StatusOr<ListenAddress> parsed = ListenAddress::parse(text);
+  if (parsed.ok())
+    address = *parsed;
+  return parsed.status();
+}
+
+absl::Status copyPath(const std::string &text, std::string &path) {
+  path = text;
+  // An unset variable in a script must not turn a safeguard off.
+  return text.empty() ? absl::InvalidArgumentError("the path is empty") : absl::OkStatus();
+}
+
+absl::Status applyMetricsListen(const std::string &text, Settings &settings) {
+  if (!parseAddress(text, settings.metricsListen).ok() || settings.metricsListen->isUnix())
+    return reject(text, "not HOST:PORT");
+  return absl::OkStatus();
 }
 
 absl::Status applyWorkers(const std::string &text, Settings &settings) {
-  if (text == "auto") {
-    cpu_set_t cpus;
-    settings.workers = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : kMostWorkers;
-  } else if (!absl::SimpleAtoi(text, &settings.workers) || settings.workers == 0 || settings.workers > kMostWorkers) {
+  if (absl::EqualsIgnoreCase(text, "auto"))
+    return absl::OkStatus();
+  unsigned &workers = settings.workers.emplace();
+  if (!absl::SimpleAtoi(text, &workers) || workers == 0 || workers > kMostWorkers)
     return reject(text, absl::StrCat("neither 'auto' nor a number from 1 to ", kMostWorkers));
-  }
   return absl::OkStatus();
+}
+
+absl::Status applyQueueJobs(const std::string &text, Settings &settings) {
+  if (!absl::SimpleAtoi(text, &settings.queueJobs) || settings.queueJobs == 0 || settings.queueJobs > kMostQueuedJobs)
+    return reject(text, absl::StrCat("not a number from 1 to ", kMostQueuedJobs));
+  return absl::OkStatus();
+}
+
+absl::Status applyQuarantine(const std::string &text, Settings &settings) {
+  settings.quarantineTime = absl::ZeroDuration();
+  return text == "off" ? absl::OkStatus() : parseDuration(text, settings.quarantineTime, kLongestTimeout);
 }
 
 absl::Status applyIdleExit(const std::string &text, Settings &settings) {
@@ -65,9 +96,10 @@ absl::Status applyIdleExit(const std::string &text, Settings &settings) {
 
 absl::Status applyLogLevel(const std::string &text, Settings &settings) {
   static const std::vector<std::string> levels = {"debug", "info", "warning", "error", "off"};
-  settings.logLevel = text == "warn" ? "warning" : text;
-  if (std::ranges::count(levels, settings.logLevel) == 0)
+  auto found = std::ranges::find(levels, text == "warn" ? "warning" : text);
+  if (found == levels.end())
     return reject(text, "not one of " + absl::StrJoin(levels, ", ") + suggestNearest(text, levels));
+  settings.logLevel = static_cast<LogLevel>(found - levels.begin());
   return absl::OkStatus();
 }
 
@@ -78,29 +110,43 @@ absl::Status applyReadyFd(const std::string &text, Settings &settings) {
 }
 
 constexpr Setting kSettings[] = {
-    {"listen", "ADDRESS", nullptr, "unix:PATH or HOST:PORT; port 0 picks a free one", applyListen},
-    {"insecure", nullptr, "false", "Allow an address beyond loopback, with no encryption or authentication",
+    {"listen", "ADDRESS", nullptr, "unix:PATH or HOST:PORT; port 0 picks a free one",
+     [](const std::string &text, Settings &settings) { return parseAddress(text, settings.listen); }},
+    {"metrics-listen", "HOST:PORT", nullptr, "Serve /metrics, /healthz and /readyz over HTTP", applyMetricsListen},
+    {"tls-cert", "FILE", nullptr, "The server's certificate chain, which turns TLS on",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.tls.certificate); }},
+    {"tls-key", "FILE", nullptr, "That certificate's private key",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.tls.key); }},
+    {"tls-client-ca", "FILE", nullptr, "Accept only clients with a certificate from one of these authorities",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.tls.clientCa); }},
+    {"tokens", "FILE", nullptr, "Accept only these bearer tokens: lines of `tenant=NAME token=SECRET [admin]`",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.tokens); }},
+    {"insecure", nullptr, "false", "Allow an address beyond loopback without both encryption and authentication",
      [](const std::string &text, Settings &settings) {
        return absl::SimpleAtob(text, &settings.insecure) ? absl::OkStatus() : reject(text, "neither true nor false");
      }},
-    {"cache-dir", "DIR", nullptr, "Where results are kept between runs",
+    {"connection-age", "DURATION", "2m", "How often a TCP client connects anew, and so finds new replicas",
      [](const std::string &text, Settings &settings) {
-       settings.cacheDir = text;
-       return absl::OkStatus();
+       return parseDuration(text, settings.connectionAge, kLongestTimeout);
      }},
+    {"cache-dir", "DIR", nullptr, "Where results are kept between runs",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.cacheDir); }},
     {"cache-size", "SIZE", "10GiB", "The most that results may take on disk",
      [](const std::string &text, Settings &settings) { return parseSize(text, settings.cacheBytes); }},
-    {"memory-cache-size", "SIZE", "256MiB", "The most that results may take in memory",
-     [](const std::string &text, Settings &settings) { return parseSize(text, settings.memoryCacheBytes); }},
-    {"workers", "N", "auto", "How many jobs run at once; auto is one for each processor", applyWorkers},
+    {"memory-cache-size", "SIZE", "auto", "The most that results may take in memory; auto is up to 256MiB",
+     [](const std::string &text, Settings &settings) { return parseAutoSize(text, settings.memoryCacheBytes, 0); }},
+    {"workers", "N", "auto", "How many jobs run at once; auto is one for each processor, if memory allows",
+     applyWorkers},
+    {"queue-jobs", "N", "1024", "The most jobs that may wait for a worker", applyQueueJobs},
+    {"queue-size", "SIZE", "auto", "The most that their modules may take; auto is up to 1GiB",
+     [](const std::string &text, Settings &settings) { return parseAutoSize(text, settings.queueBytes, 1); }},
+    {"quarantine", "DURATION", "1m", "How long a job that keeps crashing is not run again, or off", applyQuarantine},
     {"timeout", "DURATION", "60s", "The longest that one job may run",
      [](const std::string &text, Settings &settings) {
        return parseDuration(text, settings.workerLimits.wallTime, kLongestTimeout);
      }},
-    {"worker-memory", "SIZE", "2GiB", "The most memory that one job may take",
-     [](const std::string &text, Settings &settings) {
-       return parseSize(text, settings.workerLimits.memoryBytes, kMiB);
-     }},
+    {"worker-memory", "SIZE", "auto", "The most memory that one job may take; auto is up to 2GiB",
+     [](const std::string &text, Settings &settings) { return parseAutoSize(text, settings.workerBytes, kMiB); }},
     {"max-module-size", "SIZE", "256MiB", "The largest module that a call may send",
      [](const std::string &text, Settings &settings) {
        return parseSize(text, settings.maxModuleBytes, 1, kLargestMessageBytes);
@@ -123,10 +169,19 @@ absl::Status checkSettings(const Settings &settings) {
     return absl::InvalidArgumentError("--listen is required, as unix:PATH or HOST:PORT");
   if (settings.cacheDir.empty())
     return absl::InvalidArgumentError("--cache-dir is required");
-  if (!settings.listen->isLocal() && !settings.insecure)
-    return absl::InvalidArgumentError(
-        "--listen names an address beyond loopback, where calls would be neither encrypted nor authenticated; "
-        "if all who can reach it are trusted, add --insecure");
+  const TlsFiles &tls = settings.tls;
+  if (tls.certificate.empty() != tls.key.empty() || (tls.certificate.empty() && !tls.clientCa.empty()))
+    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
+
+  std::vector<const char *> missing;
+  if (tls.certificate.empty())
+    missing.push_back("encrypted (--tls-cert and --tls-key)");
+  if (tls.clientCa.empty() && settings.tokens.empty())
+    missing.push_back("authenticated (--tokens or --tls-client-ca)");
+  if (!missing.empty() && !settings.listen->isLocal() && !settings.insecure)
+    return absl::InvalidArgumentError("--listen names an address beyond loopback, where calls would not be " +
+                                      absl::StrJoin(missing, " or ") +
+                                      "; if all who can reach it are trusted, add --insecure");
   return absl::OkStatus();
 }
 

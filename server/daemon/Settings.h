@@ -1,6 +1,8 @@
 /// What kilnd can be told. One table gives each setting its flag, its variable and its key in a config file.
 #pragma once
 
+#include "server/access/Tls.h"
+#include "server/log/Log.h"
 #include "server/service/ListenAddress.h"
 #include "server/worker/WorkerLimits.h"
 
@@ -10,19 +12,29 @@
 
 namespace kiln {
 
-/// The defaults are in the table.
+/// The defaults are in the table. A size that is empty is `auto`, until `fitToMachine`.
 struct Settings {
   std::optional<ListenAddress> listen;
+  std::optional<ListenAddress> metricsListen;
+  TlsFiles tls;
+  std::string tokens;
   bool insecure = false;
+  absl::Duration connectionAge;
+
   std::string cacheDir;
   uint64_t cacheBytes = 0;
-  uint64_t memoryCacheBytes = 0;
-  unsigned workers = 0;
+  std::optional<uint64_t> memoryCacheBytes;
+
+  std::optional<unsigned> workers;
+  std::optional<uint64_t> workerBytes;
   WorkerLimits workerLimits;
+  unsigned queueJobs = 0;
+  std::optional<uint64_t> queueBytes;
+  absl::Duration quarantineTime;
   uint64_t maxModuleBytes = 0;
+
   absl::Duration idleExit;
-  /// One of spdlog's names.
-  std::string logLevel;
+  LogLevel logLevel = LogLevel::Info;
   std::optional<int> readyFd;
 };
 

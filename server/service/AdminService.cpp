@@ -1,12 +1,11 @@
 #include "server/service/AdminService.h"
 
 #include "kiln/v1/admin_service.grpc.pb.h"
-#include "server/service/Quote.h"
 #include "support/Version.h"
 
+#include <absl/strings/escaping.h>
 #include <google/protobuf/util/time_util.h>
 #include <google/protobuf/wrappers.pb.h>
-#include <spdlog/spdlog.h>
 
 namespace kiln {
 namespace {
@@ -29,8 +28,11 @@ class AdminService final : public v1::AdminService::Service {
 public:
   explicit AdminService(ServerParts &parts) : parts(parts) {}
 
-  grpc::Status GetStatus(grpc::ServerContext * /*context*/, const v1::GetStatusRequest * /*request*/,
+  grpc::Status GetStatus(grpc::ServerContext *context, const v1::GetStatusRequest * /*request*/,
                          v1::GetStatusResponse *response) override {
+    absl::StatusOr<Identity> caller = parts.gate.identify(*context);
+    if (!caller.ok())
+      return toGrpc(caller.status());
     std::chrono::nanoseconds uptime = std::chrono::steady_clock::now() - parts.start;
     SchedulerStats jobs = parts.scheduler.getStats();
     response->set_version(getVersion());
@@ -38,29 +40,39 @@ public:
     *response->mutable_uptime() = google::protobuf::util::TimeUtil::NanosecondsToDuration(uptime.count());
     response->set_workers(parts.pool.getOptions().workers);
     response->set_running_jobs(jobs.running);
-    response->set_queued_jobs(jobs.queued);
-    response->set_requests(parts.requests);
+    response->set_queued_jobs(jobs.queued.jobs);
+    response->set_queue_capacity(jobs.capacity.jobs);
+    response->set_requests(parts.metrics.getRequests());
+    response->set_requests_turned_away(parts.metrics.getRequestsTurnedAway());
     response->set_jobs_started(jobs.started);
     response->set_jobs_joined(jobs.joined);
     response->set_jobs_failed(jobs.failed);
+    for (v1::RunningJob &job : parts.scheduler.listRunningJobs())
+      if (caller->isAdmin || job.tenant() == caller->tenant)
+        *response->add_jobs() = std::move(job);
     return grpc::Status::OK;
   }
 
-  grpc::Status GetCacheStats(grpc::ServerContext * /*context*/, const v1::GetCacheStatsRequest * /*request*/,
+  grpc::Status GetCacheStats(grpc::ServerContext *context, const v1::GetCacheStatsRequest * /*request*/,
                              v1::GetCacheStatsResponse *response) override {
+    absl::StatusOr<Identity> caller = parts.gate.identify(*context);
+    if (!caller.ok())
+      return toGrpc(caller.status());
     CacheStats stats = parts.cache.getStats();
     describeTier(stats.memory, *response->mutable_memory());
     describeTier(stats.disk, *response->mutable_disk());
     response->set_misses(stats.misses);
     // A path need not be UTF-8, but the field must.
-    const std::string &path = parts.cache.getPath();
-    response->set_directory(isUtf8(path) ? path : absl::CHexEscape(path));
+    const std::string &path = parts.cache.getFolder().getPath();
+    if (caller->isAdmin)
+      response->set_directory(isUtf8(path) ? path : absl::CHexEscape(path));
     return grpc::Status::OK;
   }
 
   grpc::Status ClearCache(grpc::ServerContext *context, const v1::ClearCacheRequest * /*request*/,
                           v1::ClearCacheResponse *response) override {
-    spdlog::info("clear-cache peer={}", quoteText(context->peer()));
+    if (absl::Status status = admitAdmin(*context, "clear cache").status(); !status.ok())
+      return toGrpc(status);
     absl::StatusOr<DiskCache::Removed> removed = parts.cache.clear();
     if (!removed.ok())
       return toGrpc(absl::InternalError(removed.status().message()));
@@ -71,15 +83,27 @@ public:
 
   grpc::Status Shutdown(grpc::ServerContext *context, const v1::ShutdownRequest * /*request*/,
                         v1::ShutdownResponse * /*response*/) override {
-    spdlog::info("shutdown peer={}", quoteText(context->peer()));
-    // The socket's permissions show that such a caller is the daemon's own user.
-    if (!context->peer().starts_with("unix:"))
-      return toGrpc(absl::PermissionDeniedError("only a caller on a Unix socket may stop the server; send it SIGTERM"));
+    absl::StatusOr<Identity> caller = admitAdmin(*context, "shutdown");
+    if (!caller.ok())
+      return toGrpc(caller.status());
+    // Without a token, only a socket's permissions show that the caller is the daemon's own user.
+    if (caller->tenant.empty() && !context->peer().starts_with("unix:"))
+      return toGrpc(absl::PermissionDeniedError(
+          "only a caller on a Unix socket or with an admin's token may stop the server; send it SIGTERM"));
     parts.lifecycle.requestStop();
     return grpc::Status::OK;
   }
 
 private:
+  absl::StatusOr<Identity> admitAdmin(const grpc::ServerContext &context, const char *action) const {
+    absl::StatusOr<Identity> caller = parts.gate.identifyAdmin(context);
+    writeLog(caller.ok() ? LogLevel::Info : LogLevel::Warning, action,
+             {{"peer", context.peer()},
+              {"tenant", caller.ok() ? caller->tenant : ""},
+              {"error", std::string(caller.status().message())}});
+    return caller;
+  }
+
   ServerParts &parts;
 };
 

@@ -7,8 +7,7 @@ kiln_library(kiln_service
   Options.cpp
   Plan.cpp
   Request.cpp
-  RequestLog.cpp
   RpcServer.cpp
-  Scheduler.cpp
-  PUBLIC kiln_cache kiln_proto_grpc kiln_target kiln_worker_pool
-  PRIVATE gRPC::grpc++_reflection spdlog::spdlog)
+  SelfCheck.cpp
+  PUBLIC kiln_access kiln_insight kiln_proto_grpc kiln_scheduler kiln_target
+  PRIVATE gRPC::grpc++_reflection)

@@ -1,5 +1,6 @@
 #include "server/service/Capabilities.h"
 
+#include "pipeline/target/Limits.h"
 #include "server/service/Plan.h"
 #include "support/Version.h"
 
@@ -27,25 +28,31 @@ v1::TargetInfo describeTarget(const Target &target, const internal::v1::Toolchai
 
 } // namespace
 
-v1::GetCapabilitiesResponse describeCapabilities(const WorkerPool &pool, uint64_t maxModuleBytes) {
-  std::shared_ptr<const internal::v1::Toolchain> toolchain = pool.getToolchain();
+v1::GetCapabilitiesResponse describeCapabilities(const ServerParts &parts) {
+  std::shared_ptr<const internal::v1::Toolchain> toolchain = parts.pool.getToolchain();
   v1::GetCapabilitiesResponse response;
   response.set_version(getVersion());
   response.set_toolchain_id(toolchain->id());
   *response.mutable_components() = toolchain->components();
-  for (const Target &target : Target::getAll())
-    *response.add_targets() = describeTarget(target, *toolchain);
+  for (const Target &target : Target::getAll()) {
+    v1::TargetInfo &info = *response.add_targets() = describeTarget(target, *toolchain);
+    if (auto fault = parts.faults.find(target.getFamily()); fault != parts.faults.end())
+      info.set_fault(fault->second);
+  }
   for (v1::ArtifactKind kind : getArtifactKinds())
     response.add_kinds(kind);
 
-  const WorkerLimits &workerLimits = pool.getOptions().limits;
+  const WorkerLimits &workerLimits = parts.pool.getOptions().limits;
   v1::Limits &limits = *response.mutable_limits();
-  limits.set_module_bytes(maxModuleBytes);
+  limits.set_module_bytes(parts.maxModuleBytes);
   limits.set_result_bytes(workerLimits.resultBytes);
   *limits.mutable_job_time() =
       google::protobuf::util::TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(workerLimits.wallTime));
   limits.set_job_memory_bytes(workerLimits.memoryBytes);
   limits.set_response_bytes(kMaxResponseBytes);
+  limits.set_targets(kMaxTargets);
+  limits.set_nesting(kMaxNesting);
+  limits.set_diagnostics(kMaxDiagnostics);
   return response;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "server/worker/WorkerPool.h"
+#include "server/service/ServerParts.h"
 
 namespace kiln {
 
-/// What a server with this pool can compile now. Thread-safe.
-v1::GetCapabilitiesResponse describeCapabilities(const WorkerPool &pool, uint64_t maxModuleBytes);
+/// What the server can compile now. Thread-safe.
+v1::GetCapabilitiesResponse describeCapabilities(const ServerParts &parts);
 
 } // namespace kiln

@@ -3,7 +3,6 @@
 #include "kiln/v1/compiler_service.grpc.pb.h"
 #include "server/service/Capabilities.h"
 #include "server/service/Plan.h"
-#include "server/service/RequestLog.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -56,40 +55,50 @@ absl::Status sendResponse(Stream &stream, const std::string &bytes) {
 
 class CompilerService final : public v1::CompilerService::Service {
 public:
-  explicit CompilerService(ServerParts &parts) : parts(parts) {}
+  explicit CompilerService(ServerParts &parts)
+      : parts(parts), uploadCapacity(parts.scheduler.getStats().capacity.bytes) {}
 
   grpc::Status Compile(grpc::ServerContext *context, const v1::CompileRequest *request,
                        v1::CompileResponse *response) override {
     RequestRecord record{.peer = context->peer()};
-    absl::StatusOr<Request> resolved = admit(*request, request->module().size(), record);
-    Caller caller{.checkStillWaiting = [&] { return checkCallerIsThere(*context); }};
-    absl::StatusOr<v1::CompileResponse> answer =
-        resolved.ok() ? compileModule(parts.scheduler, *resolved, request->module(), caller) : resolved.status();
-    conclude(record, answer);
-    if (!answer.ok())
-      return toGrpc(answer.status());
-    *response = *std::move(answer);
+    absl::Status status = identify(*context, record);
+    absl::StatusOr<Request> resolved = status.ok() ? admit(*request, request->module().size(), record) : status;
+    Reply reply = resolved.ok() ? compile(*context, record, *resolved, request->module()) : resolved.status();
+    conclude(*context, record, reply);
+    if (!reply.ok())
+      return toGrpc(reply.status());
+    *response = *std::move(reply);
     return grpc::Status::OK;
   }
 
   grpc::Status CompileStream(grpc::ServerContext *context, Stream *stream) override {
     RequestRecord record{.peer = context->peer()};
-    absl::StatusOr<v1::CompileResponse> answer = compileFromStream(*context, *stream, record);
-    conclude(record, answer);
-    if (!answer.ok())
-      return toGrpc(answer.status());
+    absl::Status status = identify(*context, record);
+    Reply reply = status.ok() ? compileFromStream(*context, *stream, record) : status;
+    conclude(*context, record, reply);
+    if (!reply.ok())
+      return toGrpc(reply.status());
     // A slow reader then holds one copy of the reply, not two.
-    std::string bytes = v1::CompileResponse(*std::move(answer)).SerializeAsString();
+    std::string bytes = v1::CompileResponse(*std::move(reply)).SerializeAsString();
     return toGrpc(sendResponse(*stream, bytes));
   }
 
-  grpc::Status GetCapabilities(grpc::ServerContext * /*context*/, const v1::GetCapabilitiesRequest * /*request*/,
+  grpc::Status GetCapabilities(grpc::ServerContext *context, const v1::GetCapabilitiesRequest * /*request*/,
                                v1::GetCapabilitiesResponse *response) override {
-    *response = describeCapabilities(parts.pool, parts.maxModuleBytes);
-    return grpc::Status::OK;
+    absl::Status status = parts.gate.identify(*context).status();
+    if (status.ok())
+      *response = describeCapabilities(parts);
+    return toGrpc(status);
   }
 
 private:
+  absl::Status identify(const grpc::ServerContext &context, RequestRecord &record) const {
+    absl::StatusOr<Identity> identity = parts.gate.identify(context);
+    if (identity.ok())
+      record.tenant = identity->tenant;
+    return identity.status();
+  }
+
   /// All that can be decided without the module.
   absl::StatusOr<Request> admit(const v1::CompileRequest &request, uint64_t moduleBytes, RequestRecord &record) const {
     record.fileName = request.file_name();
@@ -101,8 +110,20 @@ private:
     return resolveRequest(request);
   }
 
-  absl::StatusOr<v1::CompileResponse> compileFromStream(const grpc::ServerContext &context, Stream &stream,
-                                                        RequestRecord &record) {
+  Reply compile(const grpc::ServerContext &context, const RequestRecord &record, const Request &request,
+                std::string module, decltype(Caller::onProgress) onProgress = {}) const {
+    return compileModule(
+        {.scheduler = parts.scheduler, .pool = parts.pool, .history = parts.history, .faults = parts.faults}, request,
+        std::move(module),
+        {.tenant = record.tenant,
+         .isBatch = request.isBatch,
+         .requestId = record.id,
+         .fileName = request.fileName,
+         .checkStillWaiting = [&] { return checkCallerIsThere(context); },
+         .onProgress = std::move(onProgress)});
+  }
+
+  Reply compileFromStream(const grpc::ServerContext &context, Stream &stream, RequestRecord &record) {
     v1::CompileStreamRequest first;
     if (!stream.Read(&first) || !first.has_start())
       return absl::InvalidArgumentError("a stream must open with `start`");
@@ -110,29 +131,48 @@ private:
     absl::StatusOr<Request> request = admit(start.request(), start.module_bytes(), record);
     if (!request.ok())
       return request.status();
+    if (request->moduleDigest && start.module_bytes() != 0)
+      return absl::InvalidArgumentError("with `module_sha256` a stream carries no module, so `module_bytes` must be 0");
     std::string module = std::move(*start.mutable_request()->mutable_module());
-    if (absl::Status status = receiveModule(context, stream, start.module_bytes(), module); !status.ok())
+    if (absl::Status status = receiveIfThereIsRoom(context, stream, start.module_bytes(), module); !status.ok())
       return status;
 
-    auto sendProgress = [&](const std::string &target, const std::string &stage) {
-      v1::CompileStreamResponse message;
-      message.mutable_progress()->set_target(target);
-      message.mutable_progress()->set_stage(stage);
-      stream.Write(message);
-    };
-    return compileModule(
-        parts.scheduler, *request, std::move(module),
-        {.checkStillWaiting = [&] { return checkCallerIsThere(context); }, .onProgress = sendProgress});
+    return compile(context, record, *request, std::move(module),
+                   [&](const std::string &target, const std::string &stage) {
+                     v1::CompileStreamResponse message;
+                     message.mutable_progress()->set_target(target);
+                     message.mutable_progress()->set_stage(stage);
+                     stream.Write(message);
+                   });
   }
 
-  void conclude(const RequestRecord &record, absl::StatusOr<v1::CompileResponse> &answer) {
-    if (answer.ok())
-      answer->set_request_id(record.id);
-    logRequest(record, answer);
-    ++parts.requests;
+  /// A module of one chunk, or the only large one, always has room.
+  absl::Status receiveIfThereIsRoom(const grpc::ServerContext &context, Stream &stream, uint64_t size,
+                                    std::string &module) {
+    const uint64_t counted = size > kChunkBytes ? size : 0;
+    const uint64_t others = uploadBytes.fetch_add(counted);
+    absl::Status status = counted > 0 && others > 0 && others + counted > uploadCapacity
+                              ? parts.scheduler.describeFull("it is receiving too many large modules")
+                              : receiveModule(context, stream, size, module);
+    uploadBytes -= counted;
+    return status;
+  }
+
+  void conclude(grpc::ServerContext &context, const RequestRecord &record, Reply &reply) const {
+    if (reply.ok())
+      reply->set_request_id(record.id);
+    else
+      context.AddTrailingMetadata("kiln-request-id", record.id);
+    if (std::optional<absl::Duration> wait = getRetryHint(reply.status()))
+      context.AddTrailingMetadata("grpc-retry-pushback-ms", std::to_string(absl::ToInt64Milliseconds(*wait)));
+    logRequest(record, reply);
+    parts.metrics.countRequest(record, reply);
   }
 
   ServerParts &parts;
+  const uint64_t uploadCapacity;
+  /// The announced sizes of the large modules that are being received.
+  std::atomic<uint64_t> uploadBytes = 0;
 };
 
 } // namespace

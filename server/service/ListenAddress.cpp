@@ -60,7 +60,7 @@ std::string ListenAddress::describe(int boundPort) const {
 
 std::string ListenAddress::getGrpcAddress() const {
   // gRPC decodes it as a URI.
-  return absl::StrReplaceAll(describe(port), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
+  return absl::StrReplaceAll(describe(), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
 }
 
 } // namespace kiln

@@ -13,6 +13,8 @@ public:
   /// The error is INVALID_ARGUMENT.
   static absl::StatusOr<ListenAddress> parse(const std::string &text);
 
+  bool isUnix() const { return !path.empty(); }
+
   /// True for a Unix socket, a loopback address and `localhost`. No name is looked up, so any other counts as remote.
   bool isLocal() const;
 
@@ -21,6 +23,7 @@ public:
 
   /// For a client, once the server has its port.
   std::string describe(int boundPort) const;
+  std::string describe() const { return describe(port); }
 
   std::string getGrpcAddress() const;
 

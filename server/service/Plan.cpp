@@ -4,6 +4,7 @@
 #include "support/ByteSize.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include <algorithm>
 
@@ -23,12 +24,31 @@ void nameSubmittedFile(google::protobuf::RepeatedPtrField<v1::Diagnostic> &diagn
   }
 }
 
+v1::Diagnostic makeError(const std::string &message) {
+  v1::Diagnostic error;
+  error.set_severity(v1::SEVERITY_ERROR);
+  error.set_message(message);
+  error.mutable_location()->set_submitted(true);
+  return error;
+}
+
+SharedResult describeFault(const std::string &fault) {
+  auto failure = std::make_shared<internal::v1::JobResult>();
+  failure->mutable_result()->set_outcome(v1::OUTCOME_UNAVAILABLE);
+  *failure->mutable_result()->add_diagnostics() = makeError("this family of targets is turned off: " + fault);
+  return failure;
+}
+
+bool isInFatbin(const Request &request, const Target &target) {
+  return request.kinds.contains(v1::ARTIFACT_KIND_FATBIN) && target.getFamily() == Family::Cuda;
+}
+
 class Plan {
 public:
-  Plan(Scheduler &scheduler, const Request &request, std::string module, const Caller &caller)
-      : scheduler(scheduler), request(request), caller(caller),
-        module(std::make_shared<const std::string>(std::move(module))), moduleDigest(sha256(*this->module)),
-        targets(request.targets) {
+  Plan(const PlanParts &parts, const Request &request, std::string text, const Caller &caller)
+      : parts(parts), request(request), caller(caller),
+        module(request.moduleDigest ? nullptr : std::make_shared<const std::string>(std::move(text))),
+        moduleDigest(module ? sha256(*module) : *request.moduleDigest), targets(request.targets) {
     response.set_outcome(v1::OUTCOME_SUCCEEDED);
   }
 
@@ -45,7 +65,7 @@ private:
   absl::Status inspect() {
     Job job;
     job.mutable_inspect();
-    absl::StatusOr<std::vector<Answer>> answers = scheduler.run({makeTask(std::move(job))}, caller);
+    absl::StatusOr<std::vector<Answer>> answers = parts.scheduler.run({makeTask(std::move(job))}, caller);
     if (!answers.ok())
       return answers.status();
 
@@ -69,19 +89,35 @@ private:
 
   absl::Status compile() {
     std::vector<Task> tasks;
-    tasks.reserve(targets.size());
-    for (const Target &target : targets)
-      tasks.push_back(makeTask(makeCompileJob(target)));
-    absl::StatusOr<std::vector<Answer>> answers = scheduler.run(std::move(tasks), caller);
+    std::vector<internal::v1::PastJob> asked;
+    std::vector<v1::Miss> misses;
+    for (const Target &target : targets) {
+      Task &task = tasks.emplace_back(makeTask(makeCompileJob(request, target, joinsLibrary())));
+      if (auto fault = parts.faults.find(target.getFamily()); fault != parts.faults.end())
+        task.standIn = describeFault(fault->second);
+      asked.push_back(describeForHistory(task.job));
+      // Afterwards the history may hold this very job, from a call that joined it.
+      if (request.explain)
+        misses.push_back(explain(asked.back()));
+    }
+    absl::StatusOr<std::vector<Answer>> answers = parts.scheduler.run(std::move(tasks), caller);
     if (!answers.ok())
       return answers.status();
+
     std::set<v1::ArtifactKind> ownKinds = request.kinds;
     if (joinsLibrary())
       ownKinds.erase(v1::ARTIFACT_KIND_LIBRARY);
     for (size_t i = 0; i < targets.size(); ++i) {
-      absl::Status status = report((*answers)[i], targets[i].getName(), ownKinds, *response.add_results());
-      if (!status.ok())
+      v1::Result &result = *response.add_results();
+      if (absl::Status status = report((*answers)[i], targets[i].getName(), ownKinds, result); !status.ok())
         return status;
+      if (request.explain && (result.source() == v1::SOURCE_COMPILED || result.source() == v1::SOURCE_JOINED))
+        *result.mutable_miss() = std::move(misses[i]);
+      if (result.outcome() >= v1::OUTCOME_CRASHED)
+        result.set_job(asked[i].job().SerializeAsString());
+      asked[i].set_cached(isCacheable(result.outcome()));
+      if (request.useCache)
+        parts.history.record((*answers)[i].key, std::move(asked[i]));
     }
     for (v1::ArtifactKind kind : {v1::ARTIFACT_KIND_FATBIN, v1::ARTIFACT_KIND_LIBRARY})
       if (absl::Status status = bundle(kind, *answers); !status.ok())
@@ -95,7 +131,7 @@ private:
     job.set_kind(kind);
     bool isFatbin = kind == v1::ARTIFACT_KIND_FATBIN;
     for (size_t i = 0; i < targets.size(); ++i) {
-      if (isFatbin ? !isInFatbin(targets[i]) : !joinsLibrary())
+      if (isFatbin ? !isInFatbin(request, targets[i]) : !joinsLibrary())
         continue;
       const v1::Result &result = compiled[i].result->result();
       auto code =
@@ -115,35 +151,31 @@ private:
     std::string name = getTargetName(task.job);
     std::vector<Task> tasks;
     tasks.push_back(std::move(task));
-    absl::StatusOr<std::vector<Answer>> answers = scheduler.run(std::move(tasks), caller);
+    absl::StatusOr<std::vector<Answer>> answers = parts.scheduler.run(std::move(tasks), caller);
     return answers.ok() ? report(answers->front(), name, request.kinds, *response.add_bundles()) : answers.status();
-  }
-
-  bool isInFatbin(const Target &target) const {
-    return request.kinds.contains(v1::ARTIFACT_KIND_FATBIN) && target.getFamily() == Family::Cuda;
   }
 
   bool joinsLibrary() const { return targets.size() > 1 && request.kinds.contains(v1::ARTIFACT_KIND_HEADER); }
 
-  Job makeCompileJob(const Target &target) const {
-    std::set<v1::ArtifactKind> kinds = request.kinds;
-    kinds.erase(v1::ARTIFACT_KIND_FATBIN);
-    if (joinsLibrary()) {
-      kinds.erase(v1::ARTIFACT_KIND_HEADER);
-      kinds.insert(v1::ARTIFACT_KIND_LIBRARY);
-    }
-    // A target that has nothing to return is still compiled, for its kernels and diagnostics.
-    if (isInFatbin(target) || kinds.empty())
-      kinds.insert(v1::ARTIFACT_KIND_BINARY);
+  internal::v1::PastJob describeForHistory(const Job &job) const {
+    internal::v1::PastJob past;
+    past.set_tenant(caller.tenant);
+    past.set_toolchain_id(parts.pool.getToolchain()->id());
+    *past.mutable_job() = job;
+    past.set_module_sha256(moduleDigest.data(), moduleDigest.size());
+    if (request.fileName != kUnnamedFile)
+      past.set_file_name_sha256(sha256(request.fileName).data(), sizeof(Digest));
+    past.set_seconds(absl::ToUnixSeconds(absl::Now()));
+    return past;
+  }
 
-    Job job;
-    internal::v1::CompileJob &compile = *job.mutable_compile();
-    compile.set_target(target.getName());
-    compile.mutable_kinds()->Add(kinds.begin(), kinds.end());
-    *compile.mutable_options() = narrowOptions(request.options, target, kinds);
-    compile.set_own_target(request.targets.empty());
-    compile.set_library_part(joinsLibrary());
-    return job;
+  v1::Miss explain(const internal::v1::PastJob &job) const {
+    if (request.useCache)
+      return parts.history.explain(job);
+    v1::Miss miss;
+    miss.set_reason(v1::MISS_REASON_NO_CACHE);
+    miss.set_message("the request turned the cache off");
+    return miss;
   }
 
   Task makeTask(Job job) const {
@@ -173,13 +205,10 @@ private:
 
   void refuse(const std::string &message) {
     response.set_outcome(v1::OUTCOME_REFUSED);
-    v1::Diagnostic &error = *response.add_diagnostics();
-    error.set_severity(v1::SEVERITY_ERROR);
-    error.set_message(message);
-    error.mutable_location()->set_submitted(true);
+    *response.add_diagnostics() = makeError(message);
   }
 
-  Scheduler &scheduler;
+  const PlanParts &parts;
   const Request &request;
   const Caller &caller;
   const std::shared_ptr<const std::string> module;
@@ -191,9 +220,30 @@ private:
 
 } // namespace
 
-absl::StatusOr<v1::CompileResponse> compileModule(Scheduler &scheduler, const Request &request, std::string module,
+absl::StatusOr<v1::CompileResponse> compileModule(const PlanParts &parts, const Request &request, std::string module,
                                                   const Caller &caller) {
-  return Plan(scheduler, request, std::move(module), caller).run();
+  return Plan(parts, request, std::move(module), caller).run();
+}
+
+Job makeCompileJob(const Request &request, const Target &target, bool isLibraryPart) {
+  std::set<v1::ArtifactKind> kinds = request.kinds;
+  kinds.erase(v1::ARTIFACT_KIND_FATBIN);
+  if (isLibraryPart) {
+    kinds.erase(v1::ARTIFACT_KIND_HEADER);
+    kinds.insert(v1::ARTIFACT_KIND_LIBRARY);
+  }
+  // A target that has nothing to return is still compiled, for its kernels and diagnostics.
+  if (isInFatbin(request, target) || kinds.empty())
+    kinds.insert(v1::ARTIFACT_KIND_BINARY);
+
+  Job job;
+  internal::v1::CompileJob &compile = *job.mutable_compile();
+  compile.set_target(target.getName());
+  compile.mutable_kinds()->Add(kinds.begin(), kinds.end());
+  *compile.mutable_options() = narrowOptions(request.options, target, kinds);
+  compile.set_own_target(request.targets.empty());
+  compile.set_library_part(isLibraryPart);
+  return job;
 }
 
 } // namespace kiln

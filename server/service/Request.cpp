@@ -29,6 +29,9 @@ absl::StatusOr<std::set<v1::ArtifactKind>> resolveKinds(const v1::CompileRequest
 }
 
 absl::StatusOr<std::vector<Target>> resolveTargets(const v1::CompileRequest &request) {
+  if (request.targets_size() > kMaxTargets)
+    return absl::ResourceExhaustedError(absl::StrCat("the request names ", request.targets_size(),
+                                                     " targets, and the limit is ", kMaxTargets, "; split it"));
   std::vector<Target> targets;
   std::set<std::string> seen;
   for (const std::string &name : request.targets()) {
@@ -53,12 +56,21 @@ absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request) {
       return status;
   if (request.file_name().size() > kMaxFileNameBytes)
     return absl::InvalidArgumentError(absl::StrCat("the file name is longer than ", kMaxFileNameBytes, " bytes"));
+  if (!v1::Priority_IsValid(request.priority()))
+    return absl::InvalidArgumentError(absl::StrCat("unknown priority ", request.priority()));
 
-  Request resolved{.fileName = request.file_name().empty() ? "<module>" : request.file_name(),
+  Request resolved{.fileName = request.file_name().empty() ? kUnnamedFile : request.file_name(),
                    .targets = *std::move(targets),
                    .kinds = *std::move(kinds),
                    .options = *std::move(options),
-                   .useCache = !request.no_cache()};
+                   .useCache = !request.no_cache(),
+                   .isBatch = request.priority() == v1::PRIORITY_BATCH,
+                   .explain = request.explain()};
+  if (const std::string &digest = request.module_sha256(); !digest.empty()) {
+    if (digest.size() != sizeof(Digest) || !request.module().empty())
+      return absl::InvalidArgumentError("`module_sha256` must be 32 raw bytes, and stands in place of `module`");
+    std::ranges::copy(digest, resolved.moduleDigest.emplace().begin());
+  }
   if (absl::Status status = checkTargets(resolved, resolved.targets); !status.ok() && !resolved.targets.empty())
     return status;
   return resolved;

@@ -3,9 +3,11 @@
 
 #include "kiln/v1/compiler_service.pb.h"
 #include "pipeline/target/Target.h"
+#include "support/Sha256.h"
 
 #include <absl/status/statusor.h>
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -22,9 +24,18 @@ struct Request {
   std::set<v1::ArtifactKind> kinds;
   v1::Options options;
   bool useCache = true;
+  bool isBatch = false;
+  bool explain = false;
+  /// Set if the request has this in place of its module.
+  std::optional<Digest> moduleDigest = {};
 };
 
-/// The error is INVALID_ARGUMENT.
+/// Several times as many as there are chips.
+inline constexpr int kMaxTargets = 256;
+
+inline constexpr char kUnnamedFile[] = "<module>";
+
+/// The error is INVALID_ARGUMENT, or RESOURCE_EXHAUSTED for too many targets.
 absl::StatusOr<Request> resolveRequest(const v1::CompileRequest &request);
 
 /// INVALID_ARGUMENT if the request's kinds or options do not suit `targets`.

@@ -10,7 +10,6 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/server_interceptor.h>
-#include <spdlog/spdlog.h>
 
 namespace kiln {
 namespace {
@@ -19,6 +18,8 @@ namespace interception = grpc::experimental;
 
 /// Room in a message for the rest of a request. It also lets a module just past the limit get Kiln's own error.
 constexpr uint64_t kRequestOverheadBytes = 2 * kMiB;
+
+constexpr int kKeepaliveMilliseconds = 30'000;
 
 /// gRPC's own shutdown waits for health watchers and idle connections, so it gets only the time to say goodbye.
 constexpr std::chrono::milliseconds kGoodbyeTime(250);
@@ -53,7 +54,8 @@ RpcServer::RpcServer(ServerParts &parts)
 
 RpcServer::~RpcServer() = default;
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(const ListenAddress &address, ServerParts &parts) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(const RpcOptions &options, ServerParts &parts) {
+  const ListenAddress &address = options.address;
   if (absl::Status status = address.checkFree(); !status.ok())
     return status;
   std::unique_ptr<RpcServer> rpc(new RpcServer(parts));
@@ -62,7 +64,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(const ListenAddress 
 
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(address.getGrpcAddress(), grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(address.getGrpcAddress(), options.credentials, &port);
   builder.RegisterService(rpc->compiler.get());
   builder.RegisterService(rpc->admin.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(parts.maxModuleBytes + kRequestOverheadBytes));
@@ -71,6 +73,14 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(const ListenAddress 
   // Otherwise a client's keepalive pings would end its long compile.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  if (!address.isUnix()) {
+    // A host that vanishes would otherwise keep its jobs running, and its place among the modules being received.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMilliseconds);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(absl::ToInt64Milliseconds(options.connectionAge)));
+  }
   // Threads beyond this many end with their call, and starting one costs as much as a hit.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   std::vector<std::unique_ptr<interception::ServerInterceptorFactoryInterface>> interceptors;
@@ -90,7 +100,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::start(const ListenAddress 
 void RpcServer::drain(absl::Duration patience) {
   server->GetHealthCheckService()->Shutdown();
   if (!lifecycle.waitForCalls(patience))
-    spdlog::warn("cancelling the calls that have not ended after {}", absl::FormatDuration(patience));
+    writeLog(LogLevel::Warning, "cancelling the calls that have not ended",
+             {{"after", absl::FormatDuration(patience)}});
   server->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
 }
 

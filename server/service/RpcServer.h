@@ -6,15 +6,23 @@
 
 namespace grpc {
 class Server;
+class ServerCredentials;
 class Service;
 } // namespace grpc
 
 namespace kiln {
 
+struct RpcOptions {
+  ListenAddress address;
+  std::shared_ptr<grpc::ServerCredentials> credentials;
+  /// After this long a TCP client is asked to connect anew, which makes it look for new replicas. Its calls go on.
+  absl::Duration connectionAge;
+};
+
 class RpcServer {
 public:
   /// Returns once it is serving. A Unix socket gets its permissions from the process's umask.
-  static absl::StatusOr<std::unique_ptr<RpcServer>> start(const ListenAddress &address, ServerParts &parts);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> start(const RpcOptions &options, ServerParts &parts);
 
   ~RpcServer();
 

@@ -1,12 +1,13 @@
 /// What the RPC adapters share.
 #pragma once
 
+#include "server/access/Gate.h"
+#include "server/insight/History.h"
+#include "server/insight/Metrics.h"
 #include "server/service/Lifecycle.h"
-#include "server/service/Scheduler.h"
+#include "server/service/SelfCheck.h"
 
 #include <grpcpp/support/status.h>
-
-#include <atomic>
 
 namespace kiln {
 
@@ -15,11 +16,13 @@ struct ServerParts {
   Cache &cache;
   WorkerPool &pool;
   Scheduler &scheduler;
+  History &history;
+  Metrics &metrics;
+  Gate &gate;
   Lifecycle &lifecycle;
+  const FamilyFaults faults;
   const uint64_t maxModuleBytes;
   const std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
-  /// Compile calls that have ended.
-  std::atomic<uint64_t> requests = 0;
 };
 
 /// The two libraries number their codes alike.

@@ -25,6 +25,6 @@ kiln_library(kiln_worker_pool
   WorkerPool.cpp
   WorkerSession.cpp
   PUBLIC kiln_proto_internal kiln_support absl::time
-  PRIVATE kiln_target kiln_worker_protocol PkgConfig::seccomp spdlog::spdlog)
+  PRIVATE kiln_log kiln_target kiln_worker_protocol PkgConfig::seccomp)
 
 add_subdirectory(main)

@@ -95,6 +95,9 @@ ForkServerHandle::~ForkServerHandle() {
   }
 }
 
+// After its toolchain it sends nothing.
+bool ForkServerHandle::isAlive() const { return !isReadable(control.get()); }
+
 absl::StatusOr<WorkerSockets> ForkServerHandle::forkWorker(const WorkerLimits &limits) const {
   absl::StatusOr<SocketPair> job = createSocketPair();
   if (!job.ok())

@@ -28,6 +28,8 @@ public:
 
   const internal::v1::Toolchain &getToolchain() const { return toolchain; }
 
+  bool isAlive() const;
+
   /// Asks for a worker, and does not wait for it. ABORTED means that the fork server is dead or stuck.
   absl::StatusOr<WorkerSockets> forkWorker(const WorkerLimits &limits) const;
 

@@ -80,6 +80,8 @@ absl::StatusOr<JobResult> readReply(const Job &job, std::string_view bytes) {
   result.clear_source();
   result.clear_key();
   result.clear_failed_stage();
+  result.clear_miss();
+  result.clear_job();
   for (v1::Artifact &artifact : *result.mutable_artifacts()) {
     artifact.set_size(artifact.data().size());
     artifact.set_sha256(toHex(sha256(artifact.data())));

@@ -1,23 +1,36 @@
 #include "server/worker/WorkerPool.h"
 
+#include "server/log/Log.h"
 #include "server/worker/Protocol.h"
 
 #include <absl/strings/str_cat.h>
-#include <spdlog/spdlog.h>
+
+#include <condition_variable>
 
 namespace kiln {
+namespace {
+
+constexpr std::chrono::seconds kWatchInterval(1);
+
+} // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::start(WorkerPoolOptions options) {
   std::unique_ptr<WorkerPool> pool(new WorkerPool(std::move(options)));
   if (absl::Status status = pool->ensureForkServer(); !status.ok())
     return status;
   pool->replenish();
+  pool->watcher = std::jthread([self = pool.get()](const std::stop_token &stop) { self->watch(stop); });
   return pool;
 }
 
 std::shared_ptr<const internal::v1::Toolchain> WorkerPool::getToolchain() const {
-  std::scoped_lock lock(toolchainMutex);
+  std::scoped_lock lock(reportMutex);
   return toolchain;
+}
+
+absl::Status WorkerPool::checkHealth() const {
+  std::scoped_lock lock(reportMutex);
+  return health;
 }
 
 absl::StatusOr<WorkerReply> WorkerPool::run(const Assignment &assignment) {
@@ -47,35 +60,59 @@ absl::StatusOr<WorkerReply> WorkerPool::tryRun(const Assignment &assignment) {
   if (absl::Status status = ensureForkServer(); !status.ok())
     return status;
   parent = forkServer;
-  absl::StatusOr<WorkerSockets> worker = takeWorker();
+  absl::StatusOr<WorkerSockets> worker = assignment.limits ? parent->forkWorker(*assignment.limits) : takeWorker();
   ++running;
   lock.unlock();
 
   absl::StatusOr<internal::v1::JobResult> result =
-      worker.ok() ? runOnWorker(*std::move(worker), assignment, options.limits) : worker.status();
+      worker.ok() ? runOnWorker(*std::move(worker), assignment, assignment.limits.value_or(options.limits))
+                  : worker.status();
 
   lock.lock();
   --running;
-  if (absl::IsAborted(result.status()) && forkServer == parent) {
-    spdlog::warn("the fork server has stopped, and will be replaced");
-    spares.clear();
-    forkServer.reset();
-  }
+  if (absl::IsAborted(result.status()) && forkServer == parent)
+    dropForkServer();
   if (!result.ok())
     return result.status();
   return WorkerReply{.result = *std::move(result), .toolchainId = parent->getToolchain().id()};
+}
+
+void WorkerPool::watch(const std::stop_token &stop) {
+  std::condition_variable_any never;
+  std::unique_lock lock(mutex);
+  while (!never.wait_for(lock, stop, kWatchInterval, [&] { return stop.stop_requested(); })) {
+    if (forkServer && forkServer->isAlive())
+      continue;
+    if (forkServer)
+      dropForkServer();
+    ensureForkServer().IgnoreError();
+    lock.unlock();
+    replenish();
+    lock.lock();
+  }
+}
+
+void WorkerPool::dropForkServer() {
+  writeLog(LogLevel::Warning, "the fork server has stopped, and will be replaced");
+  ++restarts;
+  spares.clear();
+  forkServer.reset();
 }
 
 absl::Status WorkerPool::ensureForkServer() {
   if (forkServer)
     return absl::OkStatus();
   absl::StatusOr<std::unique_ptr<ForkServerHandle>> started = ForkServerHandle::start(options.command);
-  if (!started.ok())
-    return started.status();
-  forkServer = *std::move(started);
-  std::scoped_lock lock(toolchainMutex);
-  toolchain = std::make_shared<const internal::v1::Toolchain>(forkServer->getToolchain());
-  return absl::OkStatus();
+  std::scoped_lock lock(reportMutex);
+  // The first failure is for the caller of `start` to report.
+  if (!started.ok() && health.ok() && toolchain)
+    writeLog(LogLevel::Error, "cannot start a fork server", {{"error", std::string(started.status().message())}});
+  health = started.status();
+  if (started.ok()) {
+    forkServer = *std::move(started);
+    toolchain = std::make_shared<const internal::v1::Toolchain>(forkServer->getToolchain());
+  }
+  return health;
 }
 
 absl::StatusOr<WorkerSockets> WorkerPool::takeWorker() {

@@ -4,8 +4,10 @@
 
 #include "server/worker/WorkerSession.h"
 
+#include <atomic>
 #include <deque>
 #include <mutex>
+#include <thread>
 
 namespace kiln {
 
@@ -33,6 +35,10 @@ public:
   /// Of the latest fork server. It does not wait for a replacement that is starting.
   std::shared_ptr<const internal::v1::Toolchain> getToolchain() const;
 
+  /// Why the last attempt to start a fork server failed, if it did. There is one every second until it works.
+  absl::Status checkHealth() const;
+  uint64_t countRestarts() const { return restarts; }
+
   /// Blocks until the job ends. A crash or a limit is a reply. The error is CANCELLED if the job was stopped, and
   /// UNAVAILABLE if no worker can be had. A job whose fork server dies is tried once more, on a new one.
   absl::StatusOr<WorkerReply> run(const Assignment &assignment);
@@ -45,7 +51,10 @@ private:
   explicit WorkerPool(WorkerPoolOptions options) : options(std::move(options)) {}
 
   absl::StatusOr<WorkerReply> tryRun(const Assignment &assignment);
+  /// Replaces a fork server that dies while no job would notice.
+  void watch(const std::stop_token &stop);
   /// These need `mutex`.
+  void dropForkServer();
   absl::Status ensureForkServer();
   absl::StatusOr<WorkerSockets> takeWorker();
 
@@ -58,8 +67,14 @@ private:
   std::deque<WorkerSockets> spares;
   unsigned running = 0;
 
-  mutable std::mutex toolchainMutex;
+  std::atomic<uint64_t> restarts = 0;
+
+  /// Guards the next two members.
+  mutable std::mutex reportMutex;
   std::shared_ptr<const internal::v1::Toolchain> toolchain;
+  absl::Status health;
+
+  std::jthread watcher;
 };
 
 } // namespace kiln

@@ -4,6 +4,7 @@
 #include "server/worker/ForkServerHandle.h"
 
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string_view>
 
@@ -16,6 +17,8 @@ struct Assignment {
   std::function<void(const std::string &stage)> onStage = [](const std::string &) {};
   /// Any thread may stop the job.
   std::stop_token stop = {};
+  /// In place of the pool's. The job then gets a worker that is forked for it.
+  std::optional<WorkerLimits> limits = {};
 };
 
 /// Blocks until the worker has answered, died or reached a limit, each of which is a result. It does not wait for the

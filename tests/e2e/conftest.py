@@ -1,16 +1,20 @@
 """Fixtures that run the real programs of build/bin."""
 
 import contextlib
+import http.client
+import json
 import os
 import re
 import signal
 import subprocess
 import sysconfig
+import threading
 import time
 from pathlib import Path
 
 import grpc
 import pytest
+from certificates import Authority
 from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from running import FAMILIES, Runner, require_target
@@ -49,6 +53,13 @@ def wait_until(condition):
     return value
 
 
+def get_refusal(action):
+    """The name of the status code and the message of a call that must fail."""
+    with pytest.raises(grpc.RpcError) as raised:
+        action()
+    return raised.value.code().name, raised.value.details()
+
+
 def list_children(pid):
     children = []
     for thread in Path(f"/proc/{pid}/task").iterdir():
@@ -67,9 +78,15 @@ def read_process_status(pid):
 class Api:
     """Kiln's API as any gRPC program sees it. All that it knows of the messages comes from the server's reflection."""
 
-    def __init__(self, address):
+    def __init__(self, address, token=None, credentials=None):
         # The limits on a message's size stay at gRPC's defaults.
-        self.channel = grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        self.channel = (
+            grpc.secure_channel(address, credentials, options)
+            if credentials
+            else grpc.insecure_channel(address, options)
+        )
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.reflection = ProtoReflectionDescriptorDatabase(self.channel)
         self.pool = descriptor_pool.DescriptorPool(self.reflection)
 
@@ -79,7 +96,7 @@ class Api:
     def call(self, service, method, **fields):
         request, response = self.message(f"{method}Request"), self.message(f"{method}Response")
         stub = self.channel.unary_unary(f"/kiln.v1.{service}/{method}", request.SerializeToString, response.FromString)
-        return stub(request(**fields), timeout=PATIENCE)
+        return stub(request(**fields), timeout=PATIENCE, metadata=self.metadata)
 
     def compile(self, module, *targets, **fields):
         return self.call("CompilerService", "Compile", module=module, targets=targets, **fields)
@@ -87,12 +104,29 @@ class Api:
     def status(self):
         return self.call("AdminService", "GetStatus")
 
-    def stream(self, *parts):
+    def stream(self, *parts, timeout=PATIENCE, then=lambda: None):
         """Starts a CompileStream call that sends one message for each dictionary of fields."""
         request, response = self.message("CompileStreamRequest"), self.message("CompileStreamResponse")
         method = "/kiln.v1.CompilerService/CompileStream"
         stub = self.channel.stream_stream(method, request.SerializeToString, response.FromString)
-        return stub(iter([request(**part) for part in parts]), timeout=PATIENCE)
+        messages = [request(**part) for part in parts]
+
+        def send():
+            yield from messages
+            then()
+
+        return stub(send(), timeout=timeout, metadata=self.metadata)
+
+    @contextlib.contextmanager
+    def stall_upload(self, size):
+        """Announces a module, and sends none of it."""
+        done = threading.Event()
+        call = self.stream({"start": {"module_bytes": size}}, then=done.wait)
+        try:
+            yield
+        finally:
+            call.cancel()
+            done.set()
 
     def start_compile(self, module, *targets, **fields):
         """Starts a CompileStream call that sends a module as the specification advises."""
@@ -132,6 +166,23 @@ class Server:
     def kiln(self, *arguments, **options):
         """Runs `kiln` against this server; see run_kiln."""
         return run_kiln("--server", self.address, *arguments, **options)
+
+    def read_log(self, message):
+        """The whole lines of the log that have this message."""
+        lines = map(json.loads, self.log.read_text().split("\n")[:-1])
+        return [line for line in lines if line["message"] == message]
+
+    def get_page(self, path):
+        """The status and text of a page of its metrics port."""
+        address = self.read_log("serving")[0]["metrics"]
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def read_metrics(self):
+        lines = self.get_page("/metrics")[1].splitlines()
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
     def find_workers(self, count=1):
         """The process ids of its workers, once exactly `count` are alive and sealed."""
@@ -219,6 +270,12 @@ def target(request):
 def gpu_target(request):
     """The same without the CPU."""
     return require_target(request.param)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """An Authority: certificates.ca is its certificate, and certificates.issue(name) gives another and its key."""
+    return Authority(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,8 @@ import random
 import re
 import subprocess
 
-import grpc
 import pytest
-from conftest import BIN, PATIENCE, get_name, make_environment, wait_until
+from conftest import BIN, PATIENCE, get_name, get_refusal, make_environment, wait_until
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 MIB = 2**20
@@ -27,12 +26,6 @@ gpu.module @m {{
     gpu.return
   }}
 }}""".encode()
-
-
-def get_refusal(action):
-    with pytest.raises(grpc.RpcError) as raised:
-        action()
-    return raised.value.code().name, raised.value.details()
 
 
 def check_health(server, service=""):
@@ -55,7 +48,8 @@ def test_health_and_reflection_answer(server):
 
 def test_default_limits_are_the_documented_ones(server):
     limits = get_limits(server)
-    assert (limits.module_bytes, limits.result_bytes, limits.job_memory_bytes) == (256 * MIB, 256 * MIB, 2048 * MIB)
+    assert (limits.module_bytes, limits.result_bytes) == (256 * MIB, 256 * MIB)
+    assert 64 * MIB <= limits.job_memory_bytes <= 2048 * MIB
     assert limits.job_time.seconds == 60
 
 
@@ -124,25 +118,6 @@ def test_wrong_call_names_its_cause(server, parts, cause):
     assert cause in message
 
 
-def test_each_request_is_one_line_of_the_log(start_server, example):
-    server = start_server()
-    before = len(server.log.read_text().splitlines())
-    module = example.read_bytes()
-    miss = server.api.compile(module, "sm_90", "gfx942", file_name="k.mlir")
-    server.api.finish(server.api.start_compile(module, "sm_90"))
-    server.api.compile(b"nonsense", "sm_90", file_name="two\nlines\x1b[2J'")
-    get_refusal(lambda: server.api.compile(module, "sm\n90"))
-
-    expected = [
-        rf"id={miss.request_id} .* file='k.mlir' bytes={len(module)} .* sm_90=compiled gfx942=compiled",
-        r".* outcome=succeeded sm_90=memory",
-        r".* file='two\\nlines\\x1b\[2J\\'' .* outcome=refused sm_90=compiled,refused",
-        r".* status=invalid_argument error='.*'",
-    ]
-    for line, pattern in zip(server.log.read_text().splitlines()[before:], expected, strict=True):
-        assert re.fullmatch(rf"[\d-]+T[\d:.]+Z info compile {pattern}", line)
-
-
 def test_sigterm_lets_a_running_call_finish_and_turns_new_ones_away(start_server, example):
     server = start_server("--workers", "1")
     with server.hold_worker():
@@ -172,6 +147,8 @@ def test_flag_wins_over_variable_which_wins_over_config_file(start_server, tmp_p
     [
         (["--wokers=2"], b"", "unknown option '--wokers'; did you mean '--workers'?"),
         (["--workers", "0"], b"", "--workers: '0' is neither"),
+        (["--queue-jobs", "0"], b"", "--queue-jobs: '0' is not a number from 1"),
+        (["--metrics-listen", "unix:m"], b"", "is not HOST:PORT"),
         (["--timeout", "60"], b"", "--timeout: '60' is not a duration"),
         (["--max-module-size", "2GiB"], b"", "the most is 1 GiB"),
         (["--listen", "9000"], b"", "neither unix:PATH nor HOST:PORT"),

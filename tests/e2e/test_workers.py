@@ -101,9 +101,10 @@ def test_memory_kill_is_reported_with_its_stage_and_survived(start_server, examp
 def test_kiln_exits_with_4_and_the_log_names_the_stage(start_server, tmp_path):
     server = start_server("--worker-memory", "64MiB")
     done = server.kiln("compile", "-", "-t", "sm_90", input=GREEDY.decode(), cwd=tmp_path, status=4)
-    stage = re.match(r"<stdin>: error: the compiler ran out of memory in stage ('.+'):", done.stderr)[1]
+    stage = re.match(r"<stdin>: error: the compiler ran out of memory in stage '(.+)':", done.stderr)[1]
     assert "--worker-memory" in done.stderr
-    assert re.search(rf" warning compile .* sm_90=compiled,out_of_memory,{stage}$", server.log.read_text(), re.M)
+    (line,) = server.read_log("compile")
+    assert (line["level"], line["outcome"], line["jobs"][0]["stage"]) == ("warning", "out_of_memory", stage)
     assert not list(tmp_path.iterdir())
 
 

@@ -5,12 +5,18 @@ kiln_test_program(kiln-scripted-worker
 kiln_unit_test(kiln_server_tests
   CacheTest.cpp
   EntryTest.cpp
+  FairQueueTest.cpp
+  HistoryTest.cpp
   KeyTest.cpp
+  MachineTest.cpp
   PlanTest.cpp
+  QuarantineTest.cpp
   ReplyCheckTest.cpp
   SandboxTest.cpp
   SchedulerTest.cpp
+  SelfCheckTest.cpp
+  TokenFileTest.cpp
   WorkerPoolTest.cpp
-  PRIVATE kiln_service)
+  PRIVATE kiln_daemon)
 target_compile_definitions(kiln_server_tests PRIVATE KILN_SCRIPTED_WORKER="$<TARGET_FILE:kiln-scripted-worker>")
 add_dependencies(kiln_server_tests kiln-scripted-worker)

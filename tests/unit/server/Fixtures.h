@@ -73,8 +73,9 @@ protected:
   pid_t getForkServer() const { return std::stoi(pool->getToolchain()->components(0).version()); }
 
   void killForkServer() const {
-    kill(getForkServer(), SIGKILL);
-    waitForExit(getForkServer());
+    pid_t forkServer = getForkServer();
+    kill(forkServer, SIGKILL);
+    waitForExit(forkServer);
   }
 
   v1::Result run(const std::string &script) const {

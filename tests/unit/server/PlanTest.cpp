@@ -88,7 +88,9 @@ protected:
   PlanTest() { start(2); }
 
   v1::CompileResponse compile(const std::string &script, const std::string &request) {
-    return take(compileModule(*scheduler, take(resolveRequest(parseRequest(request))), script, {}));
+    History history(cache->getFolder());
+    return take(
+        compileModule({*scheduler, *pool, history, {}}, take(resolveRequest(parseRequest(request))), script, {}));
   }
 };
 

@@ -15,15 +15,15 @@ Task makeTask(const std::string &script, bool useCache = true) {
 /// A call on a thread of its own. Constructing it waits until the call has been told of any stage but `skippedStage`.
 class BackgroundCall {
 public:
-  BackgroundCall(Scheduler &scheduler, const Task &task, const std::string &skippedStage = "") {
+  BackgroundCall(Scheduler &scheduler, const Task &task, const std::string &skippedStage = "", bool isBatch = false) {
     auto onProgress = [this, skippedStage](const std::string &, const std::string &now) {
       if (now != skippedStage && !std::exchange(reported, true))
         firstStage.set_value(now);
     };
     auto check = [this] { return gone ? absl::CancelledError() : absl::OkStatus(); };
     std::future<std::string> first = firstStage.get_future();
-    answers = std::async(std::launch::async, [&scheduler, task, check, onProgress] {
-      return scheduler.run({task}, {.checkStillWaiting = check, .onProgress = onProgress});
+    answers = std::async(std::launch::async, [&scheduler, task, check, onProgress, isBatch] {
+      return scheduler.run({task}, {.isBatch = isBatch, .checkStillWaiting = check, .onProgress = onProgress});
     });
     stage = first.get();
   }
@@ -119,7 +119,7 @@ TEST_F(SchedulerTest, HitsComeBackWhileEveryWorkerIsBusy) {
   BackgroundCall waiting(*scheduler, makeTask("print b"));
   EXPECT_EQ(ask("print a").source, v1::SOURCE_DISK);
   EXPECT_EQ(scheduler->getStats().running, 1);
-  EXPECT_EQ(scheduler->getStats().queued, 1);
+  EXPECT_EQ(scheduler->getStats().queued.jobs, 1);
 }
 
 TEST_F(SchedulerTest, RunningJobStopsWhenItsLastWaiterLeaves) {
@@ -140,10 +140,53 @@ TEST_F(SchedulerTest, AbandonedJobLeavesTheQueue) {
   start();
   BackgroundCall busy = occupyWorker();
   BackgroundCall(*scheduler, makeTask("print a")).leave();
-  EXPECT_EQ(scheduler->getStats().queued, 0);
+  EXPECT_EQ(scheduler->getStats().queued.jobs, 0);
   busy.leave();
   EXPECT_EQ(ask("print a").source, v1::SOURCE_COMPILED);
   EXPECT_EQ(scheduler->getStats().started, 2);
+}
+
+TEST_F(SchedulerTest, CallThatDoesNotFitQueuesNoneOfItsJobs) {
+  start(1, kMiB, {.queue = {.jobs = 2, .bytes = kMiB}});
+  BackgroundCall busy = occupyWorker();
+  BackgroundCall waiting(*scheduler, makeTask("print a"));
+  absl::Status status = scheduler->run({makeTask("print b"), makeTask("print c")}, {}).status();
+  EXPECT_TRUE(absl::IsUnavailable(status));
+  EXPECT_NE(getRetryHint(status), std::nullopt);
+  EXPECT_EQ(scheduler->getStats().queued.jobs, 1);
+}
+
+TEST_F(SchedulerTest, CallsThatOnlyJoinAreBoundedToo) {
+  start(1, kMiB, {.followers = 1});
+  BackgroundCall first = occupyWorker();
+  BackgroundCall second = occupyWorker();
+  EXPECT_NE(getRetryHint(scheduler->run({makeTask("stage-pid\nhang ")}, {}).status()), std::nullopt);
+  second.leave();
+  EXPECT_EQ(occupyWorker().stage, first.stage);
+}
+
+TEST_F(SchedulerTest, InteractiveCallerMovesUpTheBatchJobThatItJoins) {
+  start();
+  BackgroundCall busy = occupyWorker();
+  BackgroundCall batch(*scheduler, makeTask("print a"), "", /*isBatch=*/true);
+  EXPECT_EQ(scheduler->getStats().queuedBatchJobs, 1);
+  BackgroundCall interactive(*scheduler, makeTask("print a"));
+  EXPECT_EQ(scheduler->getStats().queuedBatchJobs, 0);
+}
+
+TEST_F(SchedulerTest, CallerWithAModuleIsNeverAskedForItBecauseOfOneWithout) {
+  start(2, /*memoryCacheBytes=*/0);
+  for (int key = 0; key < 100; ++key) {
+    const std::string script = "print " + std::to_string(key);
+    Task digestOnly = makeTask(script);
+    digestOnly.module = nullptr;
+    std::jthread other([&] {
+      while (absl::IsNotFound(scheduler->run({digestOnly}, {}).status())) {
+      }
+    });
+    EXPECT_EQ(ask(script).result->result().artifacts(0).data(), std::to_string(key));
+  }
+  EXPECT_EQ(scheduler->getStats().started, 100);
 }
 
 TEST_F(SchedulerTest, TasksOfOneCallRunSideBySide) {

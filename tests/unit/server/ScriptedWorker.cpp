@@ -6,6 +6,7 @@
 #include "server/worker/JobRunner.h"
 #include "server/worker/Protocol.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -168,6 +169,9 @@ public:
   }
 
   void run(const internal::v1::Job &job, std::string_view module, JobChannel &channel) override {
+    // The daemon's test module is no script. It succeeds unless the toolchain's id names its target, or is "broken".
+    if (absl::StrContains(std::string(module), "func.func"))
+      module = toolchainId == "broken" || toolchainId == job.compile().target() ? "segfault" : "";
     Script(job, channel).run(module);
   }
 

@@ -1,0 +1,6 @@
+kiln_library(kiln_access
+  Gate.cpp
+  Tls.cpp
+  TokenFile.cpp
+  PUBLIC kiln_log kiln_support gRPC::grpc++
+  PRIVATE OpenSSL::SSL)

@@ -1,0 +1,52 @@
+/// The bearer tokens that a server accepts. Thread-safe. Each line of the file is
+///
+///   tenant=NAME token=SECRET [admin]
+///
+/// The file is read again as calls come, at most once a second. While it is unreadable or wrong, the last good version
+/// holds. No error or log line quotes it.
+#pragma once
+
+#include "server/log/Log.h"
+#include "support/Sha256.h"
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace kiln {
+
+struct Identity {
+  /// Letters, digits, `.`, `_` and `-`. Empty on a server without tokens.
+  std::string tenant;
+  bool isAdmin = false;
+
+  bool operator==(const Identity &) const = default;
+};
+
+class TokenFile {
+public:
+  static absl::StatusOr<std::unique_ptr<TokenFile>> open(const std::string &path);
+
+  std::optional<Identity> find(std::string_view token);
+
+private:
+  /// By the token's digest, so that the time of a look-up says nothing about any token.
+  using Identities = std::map<Digest, Identity>;
+
+  TokenFile(std::string path, Identities identities) : path(std::move(path)), identities(std::move(identities)) {}
+
+  static absl::StatusOr<Identities> read(const std::string &path);
+
+  const std::string path;
+  RepeatedFault unreadable{"keeping the old tokens"};
+
+  /// Guards all that follows.
+  std::mutex mutex;
+  Identities identities;
+  std::chrono::steady_clock::time_point nextRead;
+};
+
+} // namespace kiln

@@ -1,0 +1,167 @@
+#include "server/daemon/Daemon.h"
+
+#include "server/daemon/Machine.h"
+#include "server/insight/HttpServer.h"
+#include "server/service/RpcServer.h"
+#include "support/ByteSize.h"
+#include "support/Version.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+
+#include <shared_mutex>
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// On top of the time that a running job may still take.
+constexpr absl::Duration kDrainSlack = absl::Seconds(10);
+
+/// The pages of the metrics port, which answers from before the server has its parts until after they are gone.
+class StatusPages {
+public:
+  HttpServer::Pages list() {
+    return {{"/healthz", [] { return "ok\n"; }},
+            {"/readyz", [this] { return ask([](ServerParts &parts) { return describeReadiness(parts); }); }},
+            {"/metrics", [this] { return ask([](ServerParts &parts) { return formatMetrics(parts); }); }}};
+  }
+
+  void setParts(ServerParts *serving) {
+    std::scoped_lock lock(mutex);
+    current = serving;
+  }
+
+private:
+  using Page = absl::StatusOr<std::string>;
+
+  static Page describeReadiness(ServerParts &parts) {
+    absl::Status status =
+        parts.lifecycle.isStopping() ? absl::UnavailableError("the server is shutting down") : parts.pool.checkHealth();
+    return status.ok() ? Page("ok\n") : status;
+  }
+
+  static Page formatMetrics(ServerParts &parts) {
+    return parts.metrics.format(parts.scheduler, parts.cache, parts.pool, describeReadiness(parts).ok());
+  }
+
+  Page ask(Page (*page)(ServerParts &)) {
+    std::shared_lock lock(mutex);
+    return current ? page(*current) : absl::UnavailableError("the server is starting or has stopped");
+  }
+
+  std::shared_mutex mutex;
+  ServerParts *current = nullptr;
+};
+
+void fitSettings(Settings &settings) {
+  Machine machine = readMachine();
+  fitToMachine(settings, machine);
+  if (machine.isMemoryLimited && estimateMemory(settings) > machine.memoryBytes)
+    writeLog(LogLevel::Warning,
+             "the settings allow more memory than the control group does; lower --workers or --worker-memory",
+             {{"allowed", formatByteSize(estimateMemory(settings))}, {"limit", formatByteSize(machine.memoryBytes)}});
+}
+
+absl::StatusOr<std::unique_ptr<WorkerPool>> startWorkers(const Settings &settings) {
+  std::error_code error;
+  fs::path self = fs::read_symlink("/proc/self/exe", error);
+  if (error)
+    return absl::ErrnoToStatus(error.value(), "cannot read /proc/self/exe");
+  std::vector<std::string> command = {self.replace_filename("kiln-worker")};
+  for (auto [variable, flag] : {std::pair("CUDA_HOME", "--cuda-home="), std::pair("ROCM_PATH", "--rocm-path=")})
+    if (const char *folder = std::getenv(variable); folder && *folder)
+      command.push_back(absl::StrCat(flag, folder));
+  return WorkerPool::start({.command = command, .workers = *settings.workers, .limits = settings.workerLimits});
+}
+
+void announce(const Settings &settings, const ServerParts &parts, const std::string &address,
+              const HttpServer *metrics) {
+  std::shared_ptr<const internal::v1::Toolchain> toolchain = parts.pool.getToolchain();
+  for (const v1::Component &component : toolchain->components())
+    if (!component.available())
+      writeLog(LogLevel::Warning, "a library is not available",
+               {{"library", component.name()}, {"remedy", component.remedy()}});
+  for (const auto &[family, fault] : parts.faults)
+    writeLog(LogLevel::Error, "a family of targets is turned off",
+             {{"family", std::string(getName(family))}, {"error", fault}});
+  writeLog(LogLevel::Info, "serving",
+           {{"version", getVersion()},
+            {"address", address},
+            {"metrics", metrics ? settings.metricsListen->describe(metrics->getPort()) : ""},
+            {"cache", settings.cacheDir},
+            {"workers", uint64_t{*settings.workers}},
+            {"worker_bytes", *settings.workerBytes},
+            {"queue_bytes", *settings.queueBytes},
+            {"memory_cache_bytes", *settings.memoryCacheBytes},
+            {"toolchain", toolchain->id()}});
+  if (!settings.readyFd)
+    return;
+  dprintf(*settings.readyFd, "%s\n", address.c_str());
+  // A standard stream stays taken, or the log could end up in whatever file took its number.
+  if (*settings.readyFd <= STDERR_FILENO)
+    dup2(FileDescriptor(open("/dev/null", O_RDWR)).get(), *settings.readyFd);
+  else
+    close(*settings.readyFd);
+}
+
+} // namespace
+
+absl::Status runDaemon(Settings settings, Lifecycle &lifecycle) {
+  fitSettings(settings);
+  absl::StatusOr<std::unique_ptr<TokenFile>> tokens =
+      settings.tokens.empty() ? nullptr : TokenFile::open(settings.tokens);
+  absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> credentials = createCredentials(settings.tls);
+  if (!tokens.ok() || !credentials.ok())
+    return tokens.ok() ? credentials.status() : tokens.status();
+  Gate gate(*std::move(tokens), !settings.tls.clientCa.empty());
+
+  // The folder's lock is taken first and released last, so whoever gets it next finds the addresses free.
+  std::error_code noWorkingFolder;
+  absl::StatusOr<CacheFolder> folder = CacheFolder::open(fs::current_path(noWorkingFolder) / settings.cacheDir);
+  if (!folder.ok())
+    return folder.status();
+  Cache cache(*std::move(folder), settings.cacheBytes, *settings.memoryCacheBytes);
+  History history(cache.getFolder());
+
+  StatusPages pages;
+  absl::StatusOr<std::unique_ptr<HttpServer>> http =
+      settings.metricsListen ? HttpServer::start(settings.metricsListen->describe(), pages.list()) : nullptr;
+  if (!http.ok())
+    return http.status();
+
+  absl::StatusOr<std::unique_ptr<WorkerPool>> pool = startWorkers(settings);
+  absl::StatusOr<FamilyFaults> faults = pool.ok() ? checkSelf(**pool) : pool.status();
+  if (!faults.ok())
+    return faults.status();
+  Metrics metrics;
+  Scheduler scheduler(cache, **pool,
+                      {.queue = {.jobs = settings.queueJobs, .bytes = *settings.queueBytes},
+                       .quarantineTime = settings.quarantineTime,
+                       .onJobEnd = [&](const JobReport &job) { metrics.countJob(job); }});
+  ServerParts parts{.cache = cache,
+                    .pool = **pool,
+                    .scheduler = scheduler,
+                    .history = history,
+                    .metrics = metrics,
+                    .gate = gate,
+                    .lifecycle = lifecycle,
+                    .faults = *std::move(faults),
+                    .maxModuleBytes = settings.maxModuleBytes};
+  absl::StatusOr<std::unique_ptr<RpcServer>> server = RpcServer::start(
+      {.address = *settings.listen, .credentials = *credentials, .connectionAge = settings.connectionAge}, parts);
+  if (!server.ok())
+    return server.status();
+  pages.setParts(&parts);
+  absl::Cleanup withdraw = [&] { pages.setParts(nullptr); };
+  announce(settings, parts, (*server)->getAddress(), http->get());
+
+  lifecycle.waitForStop(settings.idleExit);
+  writeLog(LogLevel::Info, "stopping");
+  (*server)->drain(settings.workerLimits.wallTime + kDrainSlack);
+  return absl::OkStatus();
+}
+
+} // namespace kiln

@@ -1,0 +1,6 @@
+kiln_library(kiln_scheduler
+  FairQueue.cpp
+  Quarantine.cpp
+  Scheduler.cpp
+  Task.cpp
+  PUBLIC kiln_cache kiln_worker_pool)

@@ -1,0 +1,27 @@
+#include "support/LineFile.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include <fstream>
+
+namespace kiln {
+
+absl::StatusOr<std::vector<FileLine>> readLineFile(const std::string &path, const char *what) {
+  std::ifstream file(path);
+  std::vector<FileLine> lines;
+  std::string text;
+  for (int number = 1; std::getline(file, text); ++number) {
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+      return absl::InvalidArgumentError(path + " is UTF-16; save it as UTF-8");
+    absl::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+    if (!line.empty() && line.front() != '#')
+      lines.push_back({.place = absl::StrCat(path, ":", number), .text = std::string(line)});
+  }
+  if (!file.eof())
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot read the ", what, " ", path));
+  return lines;
+}
+
+} // namespace kiln
