@@ -9,7 +9,7 @@ import signal
 import subprocess
 import termios
 
-from conftest import BIN, PATIENCE, make_environment
+from conftest import BIN, PATIENCE, make_environment, wait_until
 
 ERASE = b"\r\x1b[K"
 
@@ -59,6 +59,16 @@ def test_progress_names_the_stage_of_a_long_job(start_server, long_module, tmp_p
     (tmp_path / "long.mlir").write_bytes(long_module)
     with on_terminal(start_server(), tmp_path, "compile", "long.mlir", "-t", "gfx942") as terminal:
         assert b"long.mlir" in terminal.read_until(rb"gfx942: (?!queued)\w+\r")
+
+
+def test_progress_says_when_it_waits_for_a_full_server(start_server, example, tmp_path):
+    server = start_server("--workers", "1", "--queue-jobs", "1")
+    with server.hold_worker():
+        held = server.api.start_compile(example.read_bytes(), "gfx90a", "gfx950")
+        wait_until(lambda: server.api.status().queued_jobs)
+        with on_terminal(server, tmp_path, "compile", example, "-t", "gfx942") as terminal:
+            assert b"[0/1]" in terminal.read_until(rb"waiting for a busy server")
+        held.cancel()
 
 
 def test_errors_have_colour_unless_it_is_unwanted(server, tmp_path):

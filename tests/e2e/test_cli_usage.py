@@ -50,6 +50,10 @@ from conftest import BIN, run_kiln
         ("compile a.mlir -t sm_90 -t gfx942 -o one", "there are 2 artifacts"),
         ("compile a.mlir -t sm_90 -o a.mlir/out/", "cannot create 'a.mlir/out/': Not a directory"),
         ("status --server nowhere", "neither unix:PATH nor HOST:PORT"),
+        ("status --retry-time 5", "a number and a unit"),
+        ("status --token secret", "unknown option '--token'"),
+        ("compile a.mlir --priority high", "--priority takes interactive or batch, not 'high'"),
+        ("replay .", "cannot read './reproducer.json'"),
         ("server start", "only the local daemon can be started"),
     ],
 )
@@ -110,6 +114,8 @@ def test_targets_lists_chips_and_toolchain(kiln):
     assert re.search(r"^sm_90 +cuda +32 +1024 +227 KiB$", listing, re.M)
     assert re.search(r"^gfx942 +rocm +64 +1024 +64 KiB +sramecc,xnack$", listing, re.M)
     assert re.search(r"^LLVM +22\.", listing, re.M)
+    assert re.search(r"^time a job +1m$", listing, re.M)
+    assert re.search(r"^nesting +[1-9]\d*$", listing, re.M)
     assert "gfx942" in [target["name"] for target in json.loads(kiln("targets", "--json").stdout)["targets"]]
 
 

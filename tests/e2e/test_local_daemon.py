@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import BIN, PATIENCE, run_kiln
+from conftest import BIN, PATIENCE, Api, list_children, run_kiln, wait_until
 
 
 class Local:
@@ -169,6 +169,31 @@ def test_daemon_is_detached(local):
     pid = local.status()["pid"]
     assert os.getsid(pid) == pid
     assert b"--idle-exit" in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def test_daemon_gets_no_settings_or_secrets_of_other_servers(local):
+    names = "TLS_CERT TLS_KEY TLS_CLIENT_CA TOKENS INSECURE METRICS_LISTEN CONFIG TOKEN TOKEN_FILE CA_CERT CLIENT_KEY"
+    assert local.compile(env={f"KILN_{name}": "no such value" for name in names.split()}) == "COMPILED"
+
+
+def test_full_daemon_is_waited_for_and_not_replaced(local, long_module):
+    address = local.kiln("server", "start", env={"KILN_WORKERS": "1", "KILN_QUEUE_JOBS": "1"}).stdout.strip()
+    api = Api(address)
+    (fork_server,) = list_children(api.status().pid)
+    held = api.start_compile(long_module, "gfx90a", "gfx950")
+    wait_until(lambda: api.status().queued_jobs and api.status().running_jobs)
+    workers = list_children(fork_server)
+    for worker in workers:
+        os.kill(worker, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(local.compile)
+        # More often than a lost daemon is tried.
+        wait_until(lambda: call.done() or api.status().requests_turned_away > 6)
+        for worker in workers:
+            os.kill(worker, signal.SIGCONT)
+        held.cancel()
+        assert call.result() == "COMPILED"
+    assert not (local.cache / "daemon/kilnd.log.1").exists()
 
 
 def test_failed_start_says_why_and_logs_do_not_pile_up(local):

@@ -1,7 +1,12 @@
 kiln_unit_test(kiln_client_tests
+  AccessTest.cpp
   ClientTest.cpp
   DestinationTest.cpp
   DiagnosticsTest.cpp
+  ReproducersTest.cpp
+  RetryTest.cpp
+  ScriptedServer.cpp
+  ServerListTest.cpp
   TextTest.cpp
-  PRIVATE kiln_cli)
+  PRIVATE kiln_cli kiln_proto_grpc kiln_support absl::random_random OpenSSL::Crypto)
 target_compile_definitions(kiln_client_tests PRIVATE KILND="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd")

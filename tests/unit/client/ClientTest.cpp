@@ -79,6 +79,18 @@ TEST_F(ClientTest, CallThatTheDaemonDiesUnderIsMadeAgain) {
   EXPECT_FALSE(first.isRunning());
 }
 
+TEST_F(ClientTest, CallToANamedServerThatFallsSilentEnds) {
+  ASSERT_EQ(client->startDaemon(), absl::OkStatus());
+  Process daemon = findDaemon();
+  ClientOptions options{
+      .server = client->getAddress(), .retryTime = absl::ZeroDuration(), .keepaliveTime = absl::Seconds(1)};
+  std::unique_ptr<Client> named = Client::create(options).value();
+  EXPECT_EQ(named->getStatus().status(), absl::OkStatus());
+  ::kill(daemon.id, SIGSTOP);
+  EXPECT_THAT(named->compile(request).status().ToString(), testing::HasSubstr("keepalive"));
+  ::kill(daemon.id, SIGCONT);
+}
+
 TEST_F(ClientTest, ProgressNamesTheTargetOnTheCallingThread) {
   std::vector<std::string> targets;
   compileAndGetSource({.onProgress = [&, caller = std::this_thread::get_id()](const v1::Progress &progress) {
