@@ -1,0 +1,153 @@
+"""The Compose file and the systemd unit. Neither Docker nor systemd runs them, but their settings start servers."""
+
+import ctypes
+import errno
+import json
+import re
+import shutil
+
+import pytest
+from conftest import BIN, run_kiln
+
+from .tools import DEPLOY, EXAMPLE, Process, accepts, find_ports, get_page, run_tool
+
+UNIT = (DEPLOY / "systemd" / "kilnd.service").read_text()
+
+
+def make_secrets(*arguments, **options):
+    return run_tool(DEPLOY / "make-secrets", *arguments, env={"PATH": "/usr/bin:/bin"}, **options)
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """A copy of deploy/, with new secrets."""
+    copy = shutil.copytree(DEPLOY, tmp_path / "deploy", ignore=shutil.ignore_patterns("secrets"))
+    make_secrets("secrets", "kiln.example.com", "::1", cwd=copy / "compose")
+    return copy
+
+
+def compile_example(deploy, port, *flags):
+    client = deploy / "compose" / "secrets" / "client"
+    env = {"KILN_CA_CERT": client / "ca.crt", "KILN_TOKEN_FILE": client / "token"}
+    command = ["--server", f"tls://127.0.0.1:{port}", *flags, "compile", EXAMPLE, "-t", "sm_90,gfx942,vulkan"]
+    return run_kiln(*command, "-o", deploy, env=env).stderr
+
+
+def test_secrets_are_private_and_never_replaced(deploy):
+    secrets = deploy / "compose" / "secrets"
+    assert secrets.stat().st_mode & 0o777 == 0o700
+    key = (secrets / "ca.key").read_text()
+    assert "exists" in make_secrets(secrets, succeeds=False)
+    assert (secrets / "ca.key").read_text() == key
+    assert "neither" in make_secrets(deploy / "other", "a,DNS:b", succeeds=False)
+    assert not (deploy / "other").exists()
+
+
+def test_valkey_does_not_start_without_a_password(tmp_path):
+    (tmp_path / "password").write_text(" \r\n")
+    command = ["sh", DEPLOY / "helm/kiln/files/start-valkey.sh", tmp_path / "password", "--bind", "127.0.0.1"]
+    assert "holds no password" in run_tool(*command, "--port", "0", succeeds=False)
+
+
+def test_the_compose_files_replicas_share_a_compile(deploy, tmp_path, stack):
+    config = ["docker-compose", "--file", deploy / "compose" / "compose.yaml", "config", "--format=json"]
+    env = {"HOME": tmp_path, "DOCKER_HOST": f"unix://{tmp_path}/no-engine"}
+    assert "KILN_IMAGE" in run_tool(*config, env=env, succeeds=False)
+    services = json.loads(run_tool(*config, env=env | {"KILN_IMAGE": "kiln"}))["services"]
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
+
+    def localize(service, text):
+        for volume in service["volumes"]:
+            text = text.replace(volume["target"], str(tmp_path / volume["source"]))
+        return text.replace("valkey:6379", f"127.0.0.1:{valkey_port}")
+
+    (valkey_port,) = find_ports(1)
+    valkey = services.pop("valkey")
+    words = [str(valkey_port) if word == "6379" else word for word in valkey["entrypoint"] + valkey["command"]]
+    command = [*(localize(valkey, word) for word in words), "--bind", "127.0.0.1"]
+    stack.enter_context(Process(command, tmp_path / "valkey.log")).wait_until(lambda: accepts(valkey_port))
+
+    reports = []
+    for name, service in services.items():
+        port, metrics = find_ports(2)
+        env = {variable: localize(service, value) for variable, value in service["environment"].items()}
+        assert env["KILN_LISTEN"] == f"0.0.0.0:{service['ports'][0]['target']}"
+        env |= {"KILN_LISTEN": f"127.0.0.1:{port}", "KILN_METRICS_LISTEN": f"127.0.0.1:{metrics}"}
+        server = stack.enter_context(Process(["kilnd"], tmp_path / f"{name}.log", env))
+        server.wait_until(lambda metrics=metrics: "\nkiln_shared_cache_up 1\n" in get_page(metrics, "/metrics")[1])
+        reports.append(compile_example(deploy, port))
+    assert [report.count(" compiled ") for report in reports] == [3, 0, 0]
+
+
+def test_systemd_accepts_the_unit_and_rates_it_hardened(tmp_path):
+    unit = tmp_path / "kilnd.service"
+    unit.write_text(UNIT.replace("/usr/bin/kilnd", str(BIN / "kilnd")))
+    # It warns of a wrong line, and still exits with 0.
+    assert run_tool("sh", "-c", 'systemd-analyze verify "$0" 2>&1', unit) == ""
+    run_tool("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+    (tmp_path / "etc").mkdir()
+    run_tool("systemd-sysusers", f"--root={tmp_path}", DEPLOY / "systemd" / "kiln.sysusers")
+    assert (tmp_path / "etc" / "passwd").read_text().startswith(read_unit("User") + ":")
+
+
+def read_unit(key):
+    (value,) = re.findall(f"^{key}=(.*)", UNIT, re.M)
+    return value
+
+
+def expand_calls(names):
+    groups = [name for name in names if name.startswith("@")]
+    members = (
+        re.findall(r"^ +([@\w-]+)$", run_tool("systemd-analyze", "syscall-filter", *groups), re.M) if groups else []
+    )
+    return set(names).difference(groups) | (expand_calls(members) if members else set())
+
+
+def compile_filter(calls, error):
+    """Gives a function that confines its process as SystemCallFilter and MemoryDenyWriteExecute do."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    allow, deny, masked_equal = 0x7FFF0000, 0x50000 | error, 7
+
+    def add(rules, action, call, *comparison):
+        number = seccomp.seccomp_syscall_resolve_name(call.encode())
+        if number >= 0:
+            array = (ctypes.c_uint64 * 3)(*comparison)
+            assert seccomp.seccomp_rule_add_array(rules, action, number, bool(comparison), array) == 0
+
+    allowed, memory = (ctypes.c_void_p(seccomp.seccomp_init(default)) for default in (deny, allow))
+    for call in calls:
+        add(allowed, allow, call)
+    write, execute = 2, 4
+    for call, protection in [("mmap", write | execute), ("mprotect", execute), ("pkey_mprotect", execute)]:
+        add(memory, deny, call, masked_equal << 32 | 2, protection, protection)
+
+    def confine():
+        assert seccomp.seccomp_load(memory) == 0 and seccomp.seccomp_load(allowed) == 0
+
+    return confine
+
+
+def test_kilnd_seals_its_workers_and_compiles_under_the_units_filter(deploy, tmp_path, stack):
+    calls = expand_calls(read_unit("SystemCallFilter").split())
+    # kilnd tests its seccomp filter when it starts, but would do without Landlock.
+    assert set(re.findall(r"SYS_(landlock\w+)", (DEPLOY.parent / "server/worker/Sandbox.cpp").read_text())) < calls
+    port, metrics = find_ports(2)
+    config = (DEPLOY / "systemd" / "kilnd.conf").read_text()
+    for old, new in {
+        "0.0.0.0:7433": f"127.0.0.1:{port}",
+        ":9464": f":{metrics}",
+        "/etc/kiln": deploy / "compose" / "secrets" / "server",
+        f"/var/cache/{read_unit('CacheDirectory')}": tmp_path / "cache",
+    }.items():
+        assert old in config
+        config = config.replace(old, str(new))
+    (tmp_path / "kilnd.conf").write_text(config)
+    assert int(read_unit("TimeoutStopSec")) > int(re.search(r"^timeout = (\d+)s", config, re.M)[1]) + 10
+
+    command = read_unit("ExecStart").replace("/usr/bin/", "").replace("/etc/kiln/", "").split()
+    confine = compile_filter(calls, getattr(errno, read_unit("SystemCallErrorNumber")))
+    server = stack.enter_context(Process(command, tmp_path / "log", preexec_fn=confine))
+    server.wait_until(lambda: get_page(metrics, "/readyz")[0] == 200)
+    assert compile_example(deploy, port, "--server-name", "kiln.example.com").count(" compiled ") == 3
+    assert server.stop() == 0
