@@ -192,6 +192,7 @@ absl::StatusOr<v1::ClearCacheResponse> Client::clearCache() {
   for (const auto &reply : replies) {
     sum.set_entries(sum.entries() + reply.response->entries());
     sum.set_bytes(sum.bytes() + reply.response->bytes());
+    sum.set_shared_entries(sum.shared_entries() + reply.response->shared_entries());
   }
   return sum;
 }

@@ -7,8 +7,9 @@
 #include <fstream>
 
 namespace kiln {
+namespace {
 
-absl::StatusOr<std::vector<FileLine>> readLineFile(const std::string &path, const char *what) {
+absl::StatusOr<std::vector<FileLine>> readFilledLines(const std::string &path, const char *what) {
   std::ifstream file(path);
   std::vector<FileLine> lines;
   std::string text;
@@ -16,12 +17,30 @@ absl::StatusOr<std::vector<FileLine>> readLineFile(const std::string &path, cons
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
       return absl::InvalidArgumentError(path + " is UTF-16; save it as UTF-8");
     absl::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
-    if (!line.empty() && line.front() != '#')
+    if (!line.empty())
       lines.push_back({.place = absl::StrCat(path, ":", number), .text = std::string(line)});
   }
   if (!file.eof())
     return absl::ErrnoToStatus(errno, absl::StrCat("cannot read the ", what, " ", path));
   return lines;
+}
+
+} // namespace
+
+absl::StatusOr<std::vector<FileLine>> readLineFile(const std::string &path, const char *what) {
+  absl::StatusOr<std::vector<FileLine>> lines = readFilledLines(path, what);
+  if (lines.ok())
+    std::erase_if(*lines, [](const FileLine &line) { return line.text.starts_with('#'); });
+  return lines;
+}
+
+absl::StatusOr<std::string> readSecretFile(const std::string &path, const char *what) {
+  absl::StatusOr<std::vector<FileLine>> lines = readFilledLines(path, what);
+  if (!lines.ok())
+    return lines.status();
+  if (lines->size() != 1)
+    return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", path, " must have exactly one line"));
+  return lines->front().text;
 }
 
 } // namespace kiln

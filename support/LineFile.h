@@ -1,5 +1,4 @@
-/// Reads a file of settings, one a line. Blank lines and those that start with `#` are left out. A byte-order mark and
-/// CRLF line ends make no difference.
+/// Reads small files of settings. A byte-order mark and CRLF line ends make no difference.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -14,11 +13,13 @@ struct FileLine {
   std::string place;
   /// With no white space around it.
   std::string text;
-
-  bool operator==(const FileLine &) const = default;
 };
 
-/// `what` names the kind of file in an error, which never quotes the file's contents.
+/// Blank lines and those that start with `#` are left out. `what` names the kind of file in an error, which never
+/// quotes the file's contents.
 absl::StatusOr<std::vector<FileLine>> readLineFile(const std::string &path, const char *what);
+
+/// The one line of a file that holds a secret, which may start with `#`.
+absl::StatusOr<std::string> readSecretFile(const std::string &path, const char *what);
 
 } // namespace kiln

@@ -25,13 +25,20 @@ std::string formatStats(const v1::GetCacheStatsResponse &stats, const std::strin
   // Only an admin is told.
   if (!stats.directory().empty())
     about.push_back({"folder", stats.directory()});
+  if (const v1::SharedTierStats &shared = stats.shared(); stats.has_shared()) {
+    about.push_back({"shared", absl::StrCat(shared.up() ? "up" : "down", shared.address().empty() ? "" : " at ",
+                                            shared.address())});
+    tiers.push_back({"shared", "-", "-", "-", absl::StrCat(shared.hits()), "-"});
+  }
   about.push_back({"misses", absl::StrCat(stats.misses())});
   return formatTable(about) + '\n' + formatTable(tiers);
 }
 
 std::string formatCleared(const v1::ClearCacheResponse &removed) {
-  return absl::StrCat("removed ", removed.entries(), removed.entries() == 1 ? " entry, " : " entries, ",
-                      formatByteSize(removed.bytes()), "\n");
+  return absl::StrCat(
+      "removed ", removed.entries(), removed.entries() == 1 ? " entry, " : " entries, ",
+      formatByteSize(removed.bytes()),
+      removed.shared_entries() ? absl::StrCat(", and ", removed.shared_entries(), " from the shared cache") : "", "\n");
 }
 
 } // namespace

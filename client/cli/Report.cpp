@@ -20,6 +20,8 @@ const char *describeSource(v1::Source source) {
     return "memory cache";
   case v1::SOURCE_DISK:
     return "disk cache";
+  case v1::SOURCE_SHARED:
+    return "shared cache";
   case v1::SOURCE_QUARANTINE:
     return "quarantine";
   default:

@@ -5,5 +5,9 @@ kiln_library(kiln_cache
   Entry.cpp
   Key.cpp
   MemoryCache.cpp
-  PUBLIC kiln_log kiln_proto_internal kiln_support absl::time Threads::Threads
-  PRIVATE PkgConfig::zstd)
+  RedisAddress.cpp
+  RedisConnection.cpp
+  RedisPool.cpp
+  SharedCache.cpp
+  PUBLIC kiln_log kiln_proto_internal kiln_support absl::time PkgConfig::hiredis Threads::Threads
+  PRIVATE OpenSSL::SSL PkgConfig::zstd)

@@ -16,17 +16,30 @@ std::optional<CacheHit> Cache::find(const Key &key) {
     return hit;
   std::optional<internal::v1::JobResult> found = disk.find(key);
   if (!found) {
-    ++misses;
-    return std::nullopt;
+    std::optional<CacheHit> hit = findShared(key);
+    misses += !hit;
+    return hit;
   }
   SharedResult result = std::make_shared<const internal::v1::JobResult>(*std::move(found));
   memory.store(key, result);
   return CacheHit{.result = std::move(result), .source = v1::SOURCE_DISK};
 }
 
+std::optional<CacheHit> Cache::findShared(const Key &key) {
+  std::optional<internal::v1::JobResult> found = shared ? shared->find(key) : std::nullopt;
+  if (!found)
+    return std::nullopt;
+  SharedResult result = std::make_shared<const internal::v1::JobResult>(*std::move(found));
+  memory.store(key, result);
+  disk.store(key, *result);
+  return CacheHit{.result = std::move(result), .source = v1::SOURCE_SHARED};
+}
+
 void Cache::store(const Key &key, const SharedResult &result) {
   memory.store(key, result);
   disk.store(key, *result);
+  if (shared)
+    shared->store(key, *result);
 }
 
 absl::StatusOr<DiskCache::Removed> Cache::clear() {

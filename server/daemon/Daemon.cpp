@@ -123,7 +123,9 @@ absl::Status runDaemon(Settings settings, Lifecycle &lifecycle) {
   absl::StatusOr<CacheFolder> folder = CacheFolder::open(fs::current_path(noWorkingFolder) / settings.cacheDir);
   if (!folder.ok())
     return folder.status();
-  Cache cache(*std::move(folder), settings.cacheBytes, *settings.memoryCacheBytes);
+  Cache cache(*std::move(folder), settings.cacheBytes, *settings.memoryCacheBytes,
+              settings.sharedCache.redis.address.host.empty() ? nullptr
+                                                              : std::make_unique<SharedCache>(settings.sharedCache));
   History history(cache.getFolder());
 
   StatusPages pages;

@@ -69,6 +69,13 @@ absl::Status applyMetricsListen(const std::string &text, Settings &settings) {
   return absl::OkStatus();
 }
 
+absl::Status applySharedCache(const std::string &text, Settings &settings) {
+  absl::StatusOr<RedisAddress> address = RedisAddress::parse(text);
+  if (address.ok())
+    settings.sharedCache.redis.address = *address;
+  return address.status();
+}
+
 absl::Status applyWorkers(const std::string &text, Settings &settings) {
   if (absl::EqualsIgnoreCase(text, "auto"))
     return absl::OkStatus();
@@ -135,6 +142,26 @@ constexpr Setting kSettings[] = {
      [](const std::string &text, Settings &settings) { return parseSize(text, settings.cacheBytes); }},
     {"memory-cache-size", "SIZE", "auto", "The most that results may take in memory; auto is up to 256MiB",
      [](const std::string &text, Settings &settings) { return parseAutoSize(text, settings.memoryCacheBytes, 0); }},
+    {"shared-cache", "URL", nullptr, "The Redis or Valkey that replicas share: redis://HOST:PORT, or rediss:// for TLS",
+     applySharedCache},
+    {"shared-cache-password-file", "FILE", nullptr, "Its password",
+     [](const std::string &text, Settings &settings) {
+       return copyPath(text, settings.sharedCache.redis.passwordFile);
+     }},
+    {"shared-cache-ca", "FILE", nullptr, "The authorities of its certificate, in place of the system's",
+     [](const std::string &text, Settings &settings) { return copyPath(text, settings.sharedCache.redis.caFile); }},
+    {"shared-cache-timeout", "DURATION", "500ms", "How long it may take to answer before it counts as down",
+     [](const std::string &text, Settings &settings) {
+       return parseDuration(text, settings.sharedCache.redis.timeout, absl::Minutes(1));
+     }},
+    {"shared-cache-ttl", "DURATION", "720h", "How long it keeps an entry that is not used",
+     [](const std::string &text, Settings &settings) {
+       return parseDuration(text, settings.sharedCache.entryLife, absl::Hours(24 * 3650));
+     }},
+    {"shared-cache-lease", "DURATION", "5s", "How long replicas wait for a job of one that has died",
+     [](const std::string &text, Settings &settings) {
+       return parseDuration(text, settings.sharedCache.leaseLife, absl::Hours(1));
+     }},
     {"workers", "N", "auto", "How many jobs run at once; auto is one for each processor, if memory allows",
      applyWorkers},
     {"queue-jobs", "N", "1024", "The most jobs that may wait for a worker", applyQueueJobs},
@@ -169,6 +196,8 @@ absl::Status checkSettings(const Settings &settings) {
     return absl::InvalidArgumentError("--listen is required, as unix:PATH or HOST:PORT");
   if (settings.cacheDir.empty())
     return absl::InvalidArgumentError("--cache-dir is required");
+  if (!settings.sharedCache.redis.caFile.empty() && !settings.sharedCache.redis.address.usesTls)
+    return absl::InvalidArgumentError("--shared-cache-ca needs a --shared-cache that starts with rediss://");
   const TlsFiles &tls = settings.tls;
   if (tls.certificate.empty() != tls.key.empty() || (tls.certificate.empty() && !tls.clientCa.empty()))
     return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/access/Tls.h"
+#include "server/cache/SharedCache.h"
 #include "server/log/Log.h"
 #include "server/service/ListenAddress.h"
 #include "server/worker/WorkerLimits.h"
@@ -24,6 +25,8 @@ struct Settings {
   std::string cacheDir;
   uint64_t cacheBytes = 0;
   std::optional<uint64_t> memoryCacheBytes;
+  /// There is none if its host is empty.
+  SharedCacheOptions sharedCache;
 
   std::optional<unsigned> workers;
   std::optional<uint64_t> workerBytes;

@@ -54,8 +54,13 @@ public:
     addGauge("kiln_cache_entries", "Results that a tier holds.", stats.entries, labels);
     addGauge("kiln_cache_bytes", "The room that they take.", stats.bytes, labels);
     addGauge("kiln_cache_capacity_bytes", "The most room that they may take.", stats.capacityBytes, labels);
-    addCounter("kiln_cache_hits_total", "Look-ups that a tier answered.", stats.hits, labels);
     addCounter("kiln_cache_evictions_total", "Entries that were removed to make room.", stats.evictions, labels);
+    addLookUps(tier, stats);
+  }
+
+  void addLookUps(const char *tier, const TierStats &stats) {
+    Labels labels = {{"tier", tier}};
+    addCounter("kiln_cache_hits_total", "Look-ups that a tier answered.", stats.hits, labels);
     addCounter("kiln_cache_faults_total", "Failed reads and writes, and damaged entries.", stats.faults, labels);
   }
 
@@ -165,6 +170,10 @@ std::string Metrics::format(const Scheduler &scheduler, const Cache &cache, cons
   CacheStats stats = cache.getStats();
   now.addTier("memory", stats.memory);
   now.addTier("disk", stats.disk);
+  if (SharedCache *shared = cache.getShared()) {
+    now.addLookUps("shared", shared->getStats());
+    now.addGauge("kiln_shared_cache_up", "1 while the shared cache can be reached.", shared->getHealth().ok());
+  }
   now.addCounter("kiln_cache_misses_total", "Look-ups that no tier answered.", stats.misses);
   now.addProcess();
 

@@ -1,5 +1,6 @@
 kiln_library(kiln_scheduler
   FairQueue.cpp
+  LeaseWatcher.cpp
   Quarantine.cpp
   Scheduler.cpp
   Task.cpp

@@ -53,6 +53,12 @@ void FairQueue::finish(const QueuedJob &job) {
   forgetIdleTenants();
 }
 
+void FairQueue::putBack(const std::shared_ptr<QueuedJob> &job) {
+  add(job);
+  auto &waiting = tenants.at(job->tenant).waiting[job->isBatch];
+  waiting.splice(waiting.begin(), waiting, *job->place);
+}
+
 void FairQueue::remove(QueuedJob &job) {
   if (job.place)
     takeOut(job);

@@ -27,6 +27,8 @@ struct Flight : QueuedJob {
   std::string stage = {};
   /// When it was queued, and later when it got its worker.
   std::chrono::steady_clock::time_point since = {};
+  /// How often it has waited for another replica in vain.
+  unsigned idleWaits = 0;
   std::stop_source stop = {};
   /// Set once.
   std::optional<absl::StatusOr<Answer>> answer = {};

@@ -14,6 +14,9 @@ constexpr std::chrono::milliseconds kLongestCheckInterval(250);
 constexpr absl::Duration kShortestRetryHint = absl::Milliseconds(50);
 constexpr absl::Duration kLongestRetryHint = absl::Seconds(5);
 
+/// Replicas then stop taking turns at a job that leaves no entry, such as one that crashes.
+constexpr unsigned kMostIdleWaits = 2;
+
 Key computeKey(const Task &task, const std::string &tenant, const std::string &toolchainId) {
   return kiln::computeKey({.tenant = tenant, .toolchainId = toolchainId, .job = task.job, .inputs = task.inputs});
 }
@@ -22,6 +25,8 @@ Key computeKey(const Task &task, const std::string &tenant, const std::string &t
 
 Scheduler::Scheduler(Cache &cache, WorkerPool &pool, SchedulerOptions given)
     : cache(cache), pool(pool), options(std::move(given)), queue(options.queue), quarantine(options.quarantineTime) {
+  if (cache.getShared())
+    leaseWatcher.emplace(cache, std::bind_front(&Scheduler::resumeAfterLease, this));
   for (unsigned i = 0; i < pool.getOptions().workers; ++i)
     threads.emplace_back([this](const std::stop_token &stop) { serveQueue(stop); });
 }
@@ -227,28 +232,27 @@ void Scheduler::serveQueue(const std::stop_token &stop) {
   std::unique_lock lock(mutex);
   while (queueChanged.wait(lock, stop, [this] { return queue.getLoad().jobs > 0; })) {
     auto flight = std::static_pointer_cast<Flight>(queue.startNext());
-    const Clock::time_point start = Clock::now();
-    const absl::Duration timeInQueue = absl::FromChrono(start - std::exchange(flight->since, start));
-    const bool isBatch = flight->isBatch;
+    const Clock::time_point queuedAt = std::exchange(flight->since, Clock::now());
     running.push_back(flight.get());
-    ++stats.started;
     lock.unlock();
 
-    absl::StatusOr<Answer> answer = runFlight(*flight);
-    if (answer.ok()) {
-      secondsPerJob = 0.9 * secondsPerJob + 0.1 * std::chrono::duration<double>(Clock::now() - start).count();
-      options.onJobEnd({.isBatch = isBatch, .timeInQueue = timeInQueue, .result = answer->result->result()});
-    }
+    std::optional<absl::StatusOr<Answer>> answer = runFlight(*flight, queuedAt);
 
     lock.lock();
     std::erase(running, flight.get());
     queue.finish(*flight);
-    if (answer.ok()) {
-      stats.failed += answer->result->result().outcome() >= v1::OUTCOME_CRASHED;
-      quarantine.record(answer->key, *answer->result, Clock::now());
+    if (!answer) {
+      flight->setStage("elsewhere");
+      leaseWatcher->add(flight);
+      continue;
+    }
+    if (answer->ok()) {
+      const Answer &made = **answer;
+      stats.failed += made.result->result().outcome() >= v1::OUTCOME_CRASHED;
+      quarantine.record(made.key, *made.result, Clock::now());
     }
     flight->setStage("done");
-    land(*flight, std::move(answer));
+    land(*flight, *std::move(answer));
     lock.unlock();
 
     flight.reset();
@@ -257,16 +261,28 @@ void Scheduler::serveQueue(const std::stop_token &stop) {
   }
 }
 
-absl::StatusOr<Answer> Scheduler::runFlight(Flight &flight) {
+std::optional<absl::StatusOr<Answer>> Scheduler::runFlight(Flight &flight, Clock::time_point queuedAt) {
+  const Task &task = flight.task;
+  std::optional<SharedCache::Lease> lease;
+  if (cache.getShared() && task.useCache && flight.idleWaits < kMostIdleWaits &&
+      !lease.emplace(*cache.getShared(), flight.key).mayCompile())
+    return std::nullopt;
+
+  std::unique_lock started(mutex);
+  ++stats.started;
+  const bool isBatch = flight.isBatch;
+  started.unlock();
   auto onStage = [&](const std::string &stage) {
     std::scoped_lock lock(mutex);
     flight.setStage(stage);
   };
-  const Task &task = flight.task;
   absl::StatusOr<WorkerReply> reply =
       pool.run({.job = task.job, .module = *task.module, .onStage = onStage, .stop = flight.stop.get_token()});
   if (!reply.ok())
     return reply.status();
+  secondsPerJob = 0.9 * secondsPerJob + 0.1 * std::chrono::duration<double>(Clock::now() - flight.since).count();
+  options.onJobEnd(
+      {.isBatch = isBatch, .timeInQueue = absl::FromChrono(flight.since - queuedAt), .result = reply->result.result()});
 
   // This is not the flight's key if the fork server was replaced by one with another toolchain.
   Key key = computeKey(task, flight.tenant, reply->toolchainId);
@@ -274,6 +290,19 @@ absl::StatusOr<Answer> Scheduler::runFlight(Flight &flight) {
   if (task.useCache && isCacheable(result->result().outcome()))
     cache.store(key, result);
   return Answer{.result = std::move(result), .source = v1::SOURCE_COMPILED, .key = key};
+}
+
+void Scheduler::resumeAfterLease(const std::shared_ptr<Flight> &flight, std::optional<CacheHit> hit) {
+  std::scoped_lock lock(mutex);
+  if (flight->stop.stop_requested())
+    return;
+  flight->setStage(hit ? "done" : "queued");
+  if (hit)
+    return land(*flight, Answer{.result = hit->result, .source = hit->source, .key = flight->key});
+  ++flight->idleWaits;
+  flight->since = Clock::now();
+  queue.putBack(flight);
+  queueChanged.notify_one();
 }
 
 void Scheduler::land(Flight &flight, absl::StatusOr<Answer> answer) {

@@ -4,12 +4,15 @@
 /// - Identical jobs share one flight, which lasts from before the look-up on disk until after the result is stored.
 ///   A new caller therefore finds the flight or the entry, and nothing is compiled twice.
 /// - A call's misses enter the queue together or not at all.
+/// - With a shared cache, a job takes its key's lease when it gets a worker, and so never keeps an idle replica waiting
+///   for a busy one's queue. If the lease is taken, the job gives the worker back and waits for the holder.
 /// - A job leaves the queue, or has its worker killed, when its last waiter leaves.
 #pragma once
 
 #include "kiln/v1/admin_service.pb.h"
 #include "server/cache/Cache.h"
 #include "server/schedule/Flight.h"
+#include "server/schedule/LeaseWatcher.h"
 #include "server/schedule/Quarantine.h"
 #include "server/worker/WorkerPool.h"
 
@@ -73,7 +76,9 @@ private:
   void leave(Waiter &waiter);
 
   void serveQueue(const std::stop_token &stop);
-  absl::StatusOr<Answer> runFlight(Flight &flight);
+  /// Nothing if another replica has the job.
+  std::optional<absl::StatusOr<Answer>> runFlight(Flight &flight, Clock::time_point queuedAt);
+  void resumeAfterLease(const std::shared_ptr<Flight> &flight, std::optional<CacheHit> hit);
 
   /// These need `mutex`.
   absl::Status admitFollower(Waiter &waiter, uint64_t moduleBytes);
@@ -97,6 +102,7 @@ private:
   Quarantine quarantine;
   SchedulerStats stats;
 
+  std::optional<LeaseWatcher> leaseWatcher;
   std::vector<std::jthread> threads;
 };
 

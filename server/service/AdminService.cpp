@@ -61,6 +61,11 @@ public:
     CacheStats stats = parts.cache.getStats();
     describeTier(stats.memory, *response->mutable_memory());
     describeTier(stats.disk, *response->mutable_disk());
+    if (SharedCache *shared = parts.cache.getShared()) {
+      response->mutable_shared()->set_address(caller->isAdmin ? shared->getAddress() : "");
+      response->mutable_shared()->set_up(shared->getHealth().ok());
+      response->mutable_shared()->set_hits(shared->getStats().hits);
+    }
     response->set_misses(stats.misses);
     // A path need not be UTF-8, but the field must.
     const std::string &path = parts.cache.getFolder().getPath();
@@ -73,9 +78,12 @@ public:
                           v1::ClearCacheResponse *response) override {
     if (absl::Status status = admitAdmin(*context, "clear cache").status(); !status.ok())
       return toGrpc(status);
+    // The shared tier goes first, because a hit there would fill the others again.
+    absl::StatusOr<uint64_t> shared = parts.cache.getShared() ? parts.cache.getShared()->clear() : 0;
     absl::StatusOr<DiskCache::Removed> removed = parts.cache.clear();
-    if (!removed.ok())
-      return toGrpc(absl::InternalError(removed.status().message()));
+    if (!removed.ok() || !shared.ok())
+      return toGrpc(absl::InternalError((removed.ok() ? shared.status() : removed.status()).message()));
+    response->set_shared_entries(*shared);
     response->set_entries(removed->entries);
     response->set_bytes(removed->bytes);
     return grpc::Status::OK;

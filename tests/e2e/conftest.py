@@ -27,7 +27,9 @@ PATIENCE = 120
 
 def make_environment(extra=None):
     """This process's environment without the user's own settings for Kiln. A value of None removes a variable."""
-    merged = {name: value for name, value in os.environ.items() if not name.startswith("KILN_")} | (extra or {})
+    merged = {name: value for name, value in os.environ.items() if not name.startswith("KILN_")}
+    # Reproducers would otherwise go to the user's own cache folder.
+    merged |= ({} if "KILN_CACHE_DIR" in (extra or {}) else {"KILN_REPRODUCER_DIR": "none"}) | (extra or {})
     return {name: os.fspath(value) for name, value in merged.items() if value is not None}
 
 

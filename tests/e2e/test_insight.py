@@ -42,7 +42,8 @@ def test_metrics_count_what_happened(watched, example):
     assert "evil" not in text
 
     documented = set(re.findall(r"`((?:kiln|process)_\w+)`", (ROOT / "docs/operations.md").read_text()))
-    assert documented == set(re.findall(r"^# TYPE (\w+)", text, re.M))
+    # test_shared_cache.py reads that one.
+    assert documented - {"kiln_shared_cache_up"} == set(re.findall(r"^# TYPE (\w+)", text, re.M))
 
 
 def test_busy_server_shows_its_jobs_and_is_not_ready_while_it_drains(watched, example, long_module):

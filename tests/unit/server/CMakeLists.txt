@@ -1,6 +1,12 @@
-kiln_test_program(kiln-scripted-worker
-  ScriptedWorker.cpp
-  PRIVATE kiln_fork_server kiln_worker_protocol)
+if(KILN_SANITIZE)
+  add_executable(kiln-scripted-worker IMPORTED)
+  set_target_properties(kiln-scripted-worker PROPERTIES
+    IMPORTED_LOCATION "${KILN_NORMAL_BUILD}/tests/bin/kiln-scripted-worker")
+else()
+  kiln_test_program(kiln-scripted-worker
+    ScriptedWorker.cpp
+    PRIVATE kiln_fork_server kiln_worker_protocol)
+endif()
 
 kiln_unit_test(kiln_server_tests
   CacheTest.cpp
@@ -11,6 +17,7 @@ kiln_unit_test(kiln_server_tests
   MachineTest.cpp
   PlanTest.cpp
   QuarantineTest.cpp
+  RedisAddressTest.cpp
   ReplyCheckTest.cpp
   SandboxTest.cpp
   SchedulerTest.cpp
