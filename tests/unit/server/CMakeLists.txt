@@ -1,16 +1,29 @@
-kiln_test_program(kiln-scripted-worker
-  ScriptedWorker.cpp
-  PRIVATE kiln_fork_server kiln_worker_protocol)
+if(KILN_SANITIZE)
+  add_executable(kiln-scripted-worker IMPORTED)
+  set_target_properties(kiln-scripted-worker PROPERTIES
+    IMPORTED_LOCATION "${KILN_NORMAL_BUILD}/tests/bin/kiln-scripted-worker")
+else()
+  kiln_test_program(kiln-scripted-worker
+    ScriptedWorker.cpp
+    PRIVATE kiln_fork_server kiln_worker_protocol)
+endif()
 
 kiln_unit_test(kiln_server_tests
   CacheTest.cpp
   EntryTest.cpp
+  FairQueueTest.cpp
+  HistoryTest.cpp
   KeyTest.cpp
+  MachineTest.cpp
   PlanTest.cpp
+  QuarantineTest.cpp
+  RedisAddressTest.cpp
   ReplyCheckTest.cpp
   SandboxTest.cpp
   SchedulerTest.cpp
+  SelfCheckTest.cpp
+  TokenFileTest.cpp
   WorkerPoolTest.cpp
-  PRIVATE kiln_service)
+  PRIVATE kiln_daemon)
 target_compile_definitions(kiln_server_tests PRIVATE KILN_SCRIPTED_WORKER="$<TARGET_FILE:kiln-scripted-worker>")
 add_dependencies(kiln_server_tests kiln-scripted-worker)
