@@ -21,3 +21,15 @@ kiln_library(kiln_runtime
   PUBLIC kiln_runtime_vulkan absl::flat_hash_map absl::node_hash_map absl::statusor absl::synchronization absl::time
     ${CMAKE_DL_LIBS}
   PRIVATE kiln_proto kiln_support kiln_target absl::cleanup absl::int128)
+
+# libkiln_runtime.so, the C interface of include/kiln/runtime.h. It is never unloaded, since its threads never end.
+add_library(kiln_runtime_c SHARED CInterface.cpp)
+target_link_libraries(kiln_runtime_c PRIVATE kiln_runtime kiln_proto kiln_target)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/CInterface.map")
+target_link_options(kiln_runtime_c PRIVATE "LINKER:--version-script=${exports}" LINKER:--gc-sections,-z,defs,-z,nodelete)
+set_target_properties(kiln_runtime_c PROPERTIES
+  OUTPUT_NAME kiln_runtime
+  SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+  LINK_DEPENDS "${exports}")
+add_dependencies(programs kiln_runtime_c)
