@@ -1,0 +1,243 @@
+"""The connection to one socket, or to one IP address and port, and what its failures mean."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import math
+import os
+import threading
+import time
+import urllib.parse
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import grpc
+
+from kiln._addresses import Address, join_host_and_port, parse_ip
+from kiln._credentials import Secrets
+from kiln._errors import ServiceError, UsageError
+from kiln._settings import Settings
+
+T = TypeVar("T")
+
+# A server that stops under a call ends it with any of these, depending on how far the call had come.
+_CUT_OFF = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.UNKNOWN)
+# How often a server that has failed is looked at, while others take the calls.
+_PROBE_INTERVAL = 1.0
+
+
+class End(enum.Enum):
+    #: The server said that it is full, is draining or has no workers.
+    TURNED_AWAY = enum.auto()
+    #: The connection broke under the call.
+    LOST = enum.auto()
+    #: Nothing accepted a connection.
+    UNREACHABLE = enum.auto()
+    #: Something did, but the two sides do not trust each other, or do not speak the same protocol.
+    MISMATCHED = enum.auto()
+
+
+@dataclass
+class Setback(Exception):
+    """An attempt failed in a way that another server, or a later attempt, might not."""
+
+    end: End
+    message: str
+    request_id: str = ""
+    #: The server has asked not to be called before this.
+    not_before: float = -math.inf
+
+
+class Link:
+    """A channel, which is closed once its endpoint and every call have released it, or with its client."""
+
+    def __init__(self, channel: grpc.Channel, secrets: Secrets) -> None:
+        self.channel = channel
+        self.secrets = secrets
+        self.metadata = (("authorization", f"Bearer {secrets.token.decode()}"),) if secrets.token else ()
+        self._holders = 1
+        self._lock = threading.Lock()
+        self._close = weakref.finalize(self, channel.close)
+        self._close.atexit = False
+
+    def hold(self) -> Link:
+        with self._lock:
+            self._holders += 1
+        return self
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._close()
+
+
+def _to_milliseconds(seconds: float) -> int:
+    return int(max(1, min(seconds * 1000, 2**31 - 1)))
+
+
+def _read_pushback(text: str) -> float:
+    """By gRPC's rules, anything but a number of milliseconds means never."""
+    return time.monotonic() + int(text) / 1000 if text.isascii() and text.isdigit() else math.inf
+
+
+class Endpoint:
+    """Thread-safe. `ip` is one of the addresses of the host, or empty for a socket."""
+
+    def __init__(self, address: Address, ip: str, settings: Settings) -> None:
+        if "," in address.socket:
+            # It would take the parts for sockets of their own, however the comma is escaped.
+            raise UsageError(f"gRPC cannot reach {address.text!r}, since its path has a comma")
+        self.name = address.text if ip == address.host else f"{address.text} ({ip})"
+        self._address, self._ip, self._settings = address, ip, settings
+        has_name = address.host or settings.server_name
+        self._uses_tls = address.tls or bool(has_name and (settings.ca_cert or settings.client_cert))
+        self._lock = threading.Lock()
+        self._link: Link | None = None
+        self._has_failed = False
+        self._next_probe = -math.inf
+
+    def attempt(self, secrets: Secrets, dialogue: Callable[[Link], T]) -> T:
+        """Raises Setback, or the KilnError that the call ends with."""
+        if secrets.token and self._is_exposed() and not self._settings.allow_plaintext_token:
+            raise Setback(
+                End.MISMATCHED,
+                f"the token would go to {self.name} unencrypted; write the address as tls://HOST:PORT, or allow that "
+                "with allow_plaintext_token or KILN_ALLOW_PLAINTEXT_TOKEN=1",
+            )
+        link = self._hold_link(secrets)
+        try:
+            answer = dialogue(link)
+        except grpc.RpcError as error:
+            failure = self._interpret(error, has_token=bool(secrets.token))
+            is_broken = isinstance(failure, Setback) and failure.end != End.TURNED_AWAY
+            with self._lock:
+                if self._link is link:
+                    # A deadline may also pass while a host that has vanished is being connected to.
+                    self._has_failed = is_broken or error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+                    # A channel that has failed waits before it connects again. A new one does so at once.
+                    if is_broken:
+                        self._replace_link(None)
+        else:
+            self._has_failed = False
+            return answer
+        finally:
+            link.release()
+        raise failure
+
+    def looks_up(self, secrets: Secrets) -> bool:
+        """False from a failed connection until a health check in the background passes. It never waits."""
+        with self._lock:
+            if self._has_failed and self._next_probe <= time.monotonic():
+                self._next_probe = math.inf
+                threading.Thread(target=self._probe, args=[secrets], name="kiln-probe", daemon=True).start()
+            return not self._has_failed
+
+    def disconnect(self) -> None:
+        with self._lock:
+            self._replace_link(None)
+
+    def _probe(self, secrets: Secrets) -> None:
+        with contextlib.suppress(grpc.RpcError), self._open_channel(secrets) as channel:
+            check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/grpc.health.v1.Health/Check")
+            check(b"", timeout=_to_milliseconds(self._settings.connect_timeout) / 1000)
+            self._has_failed = False
+        self._next_probe = time.monotonic() + _PROBE_INTERVAL
+
+    def _is_exposed(self) -> bool:
+        ip = parse_ip(self._ip)
+        return not (self._uses_tls or self._address.socket or (ip and ip.is_loopback))
+
+    def _hold_link(self, secrets: Secrets) -> Link:
+        with self._lock:
+            link = self._link
+            if not link or link.secrets is not secrets:
+                self._replace_link(link := Link(self._open_channel(secrets), secrets))
+            return link.hold()
+
+    def _replace_link(self, link: Link | None) -> None:
+        """It needs the lock."""
+        if self._link:
+            self._link.release()
+        self._link = link
+
+    def _open_channel(self, secrets: Secrets) -> grpc.Channel:
+        address, settings = self._address, self._settings
+        options: dict[str, int | str] = {
+            "grpc.max_receive_message_length": -1,
+            "grpc.enable_http_proxy": 0,
+            # gRPC's own retries stop at a small size of request, and know of no other server.
+            "grpc.enable_retries": 0,
+            # Channels otherwise share their connections, and with them the wait after a failure.
+            "grpc.use_local_subchannel_pool": 1,
+            # Despite its name, this is how long one attempt to connect may take.
+            "grpc.min_reconnect_backoff_ms": _to_milliseconds(settings.connect_timeout),
+            "grpc.keepalive_time_ms": _to_milliseconds(settings.keepalive_time),
+            "grpc.keepalive_timeout_ms": _to_milliseconds(settings.keepalive_time),
+            "grpc.http2.ping_timeout_ms": _to_milliseconds(settings.keepalive_time),
+            # A call sends nothing while it waits, and by default the pings would stop after two.
+            "grpc.http2.max_pings_without_data": 0,
+        }
+        if address.socket:
+            scheme, place = "unix:", address.socket
+            options["grpc.default_authority"] = settings.server_name if self._uses_tls else "localhost"
+        else:
+            scheme, place = "ipv6:" if ":" in self._ip else "ipv4:", join_host_and_port(self._ip, address.port)
+        uri = scheme + urllib.parse.quote(os.fsencode(place), safe="/:")
+        if not self._uses_tls:
+            options.setdefault("grpc.default_authority", join_host_and_port(address.host, address.port))
+            return grpc.insecure_channel(uri, list(options.items()))
+        if settings.server_name or self._ip != address.host:
+            options["grpc.ssl_target_name_override"] = settings.server_name or address.host
+        return grpc.secure_channel(uri, secrets.make_tls(), list(options.items()))
+
+    def _interpret(self, error: grpc.RpcError, has_token: bool) -> Exception:
+        code, message = error.code(), error.details() or error.code().name
+        trailers = {item.key: str(item.value) for item in error.trailing_metadata() or ()}
+        request_id, pushback = trailers.get("kiln-request-id", ""), trailers.get("grpc-retry-pushback-ms")
+        if code == grpc.StatusCode.UNAVAILABLE and (request_id or pushback):
+            not_before = _read_pushback(pushback) if pushback else -math.inf
+            return Setback(End.TURNED_AWAY, f"{self.name} turned the call away: {message}", request_id, not_before)
+        if code in _CUT_OFF and not request_id:
+            if message.startswith("failed to connect"):
+                return self._interpret_failure_to_connect(message)
+            return Setback(End.LOST, f"no answer from {self.name}: {message}")
+        if code == grpc.StatusCode.INVALID_ARGUMENT:
+            return UsageError(message, request_id)
+        if code == grpc.StatusCode.UNAUTHENTICATED:
+            wanted = "wants a token; give token, token_file, KILN_TOKEN or KILN_TOKEN_FILE"
+            message = f"{self.name} {'does not accept the token' if has_token else wanted}"
+        return ServiceError(message, request_id, code)
+
+    def _interpret_failure_to_connect(self, message: str) -> Setback:
+        settings = self._settings
+
+        def mentions(*phrases: str) -> bool:
+            return any(phrase in message.lower() for phrase in phrases)
+
+        if mentions("not in peer certificate", "hostname verification"):
+            text = (
+                f"the certificate of {self.name} is not for {settings.server_name or self._address.host!r}; "
+                "give a name that it has with server_name or KILN_SERVER_NAME"
+            )
+        elif self._uses_tls and mentions("handshake") and not mentions("timed out"):
+            signer = "an authority of this system; name one with ca_cert or KILN_CA_CERT"
+            text = (
+                f"the TLS handshake with {self.name} failed: it does not use TLS, or its certificate has expired or "
+                f"is not signed by {repr(settings.ca_cert) if settings.ca_cert else signer}"
+            )
+        elif mentions("socket closed", "end of tcp stream", "connection reset", "broken pipe", "unwrap failed"):
+            if not self._uses_tls:
+                remedy = "if it uses TLS, write its address as tls://HOST:PORT"
+            elif not settings.client_cert:
+                remedy = "if it wants a client certificate, give client_cert or KILN_CLIENT_CERT"
+            else:
+                remedy = "it may not trust the client certificate"
+            text = f"{self.name} closed the connection at once; {remedy}"
+        else:
+            # The message repeats the address in several forms, and ends with what the system said.
+            return Setback(End.UNREACHABLE, f"cannot reach {self.name}: {message.rpartition(': ')[2]}")
+        return Setback(End.MISMATCHED, text)
