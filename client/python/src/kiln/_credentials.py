@@ -7,7 +7,6 @@ import contextlib
 import os
 import re
 import ssl
-import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,15 +76,14 @@ def _check_key(settings: Settings, secrets: Secrets) -> None:
     if b"PRIVATE KEY" not in secrets.client_key and not settings.client_key:
         problem = "its key is missing; give client_key or KILN_CLIENT_KEY"
         raise _refuse("client certificate", settings.client_cert, problem)
-    # The ssl module reads a key only from a file, and this kind of file never reaches a disk.
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("kiln-key"), "wb", buffering=0) as file:
-            file.write(secrets.client_cert + b"\n" + secrets.client_key + b"\n")
-            try:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
-            except ssl.SSLError:
-                problem = "it is not the client certificate's key, in PEM form and without a password"
-                raise _refuse("client key", settings.client_key or settings.client_cert, problem) from None
+    # The ssl module reads a key only from a file, and a pipe has been emptied by now.
+    certificate, key = settings.client_cert, settings.client_key or settings.client_cert
+    if Path(certificate).is_file() and Path(key).is_file():
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, key, password="")
+        except OSError:
+            problem = "it is not the client certificate's key, in PEM form and without a password"
+            raise _refuse("client key", key, problem) from None
 
 
 def _check(settings: Settings, secrets: Secrets) -> None:
