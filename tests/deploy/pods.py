@@ -70,15 +70,13 @@ class ValkeyPod(Pod):
 class ServerPod(Pod):
     def run(self, stack, shared_port=None):
         """Returns once the pod is ready. `shared_port` is where on localhost its shared cache is."""
-        self.host = "127.0.0.1"
         arguments = []
         for word in self.container["args"]:
             if word.startswith("--shared-cache="):
-                assert shared_port
-                word = re.sub(r"//[^/]*", f"//localhost:{shared_port}", word)
+                word = re.sub(r"[\w.-]+:6379", f"localhost:{shared_port}", word)
+                assert f"localhost:{shared_port}" in word
             elif "listen=" in word:
-                self.host = "::1" if "[::]" in word else self.host
-                word = self.map_ports(word.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]"))
+                word = self.map_ports(word.replace("0.0.0.0", "127.0.0.1"))
             arguments.append(word)
         assert "command" not in self.container and "env" not in self.container
         if IMAGE:
@@ -104,7 +102,7 @@ class ServerPod(Pod):
 
     def probe(self, name):
         request = self.container[name]["httpGet"]
-        return get_page(self.ports[request["port"]], request["path"], self.host)[0] == 200
+        return get_page(self.ports[request["port"]], request["path"])[0] == 200
 
     def has_metric(self, line):
-        return line in get_page(self.ports["metrics"], "/metrics", self.host)[1].splitlines()
+        return line in get_page(self.ports["metrics"], "/metrics")[1].splitlines()

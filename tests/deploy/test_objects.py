@@ -1,8 +1,12 @@
 """What a real API server holds after `helm install` and `helm upgrade`."""
 
+import re
+
 import pytest
+from conftest import ROOT
 
 from .cluster import Release
+from .tools import run_tool
 
 EVERYTHING = {
     "image": {"repository": "localhost:5000/kiln", "digest": "sha256:" + "0" * 64},
@@ -112,3 +116,9 @@ def test_an_upgrade_keeps_secrets_and_pods_and_a_deleted_secret_is_made_anew(rel
         "kiln-valkey",
     }
     assert release.get_secret("kiln-tls")["ca.crt"] == first["kiln-tls"]["ca.crt"]
+
+
+def test_the_commands_of_the_manual_work(cluster):
+    page = (ROOT / "docs" / "deployment.md").read_text().partition("## Kubernetes")[2].partition("## Compose")[0]
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)) + re.search(r"`(kubectl .*?)`", page)[1]
+    assert "kiln-token-training" in run_tool("bash", "-e", "-c", script, cwd=ROOT, env=cluster)

@@ -12,7 +12,7 @@ from .tools import EXAMPLE, run_tool
 
 def follow_notes(release, pod, folder, env=None):
     """Runs the commands of NOTES.txt, with the pod's address in place of DNS and of the forwarded port."""
-    address = f"{'[::1]' if pod.host == '::1' else pod.host}:{pod.ports['grpc']}"
+    address = f"127.0.0.1:{pod.ports['grpc']}"
     script = "\n".join(re.findall(r"^    (?!.*port-forward)(.*)", release.notes, re.M))
     script = re.sub(r"KILN_SERVER=tls://(\S+):7433", rf"KILN_SERVER=tls://{address} KILN_SERVER_NAME=\1", script)
     script = re.sub(r"[\w.-]+:7433\b", address, script)
@@ -81,7 +81,7 @@ def test_a_running_pod_takes_up_new_tenants_and_names(release, tmp_path, stack):
     assert "token" in run_kiln(*client, env=old, status=3).stderr
 
 
-def test_existing_secrets_as_users_save_them_with_mutual_tls_over_ipv6(release, tmp_path, stack):
+def test_existing_secrets_as_users_save_them_with_mutual_tls_and_an_external_cache(release, tmp_path, stack):
     authority = Authority(tmp_path)
     for secret, host in [("server", f"kiln.{release.namespace}.svc"), ("cache", "localhost")]:
         files = zip(
@@ -90,14 +90,14 @@ def test_existing_secrets_as_users_save_them_with_mutual_tls_over_ipv6(release, 
         release.create_secret(secret, {name: path.read_text() for name, path in files})
     release.create_secret("tokens", {"tokens": "\ufefftenant=a token=0123456789abcdef\r\n"})
     release.create_secret("password", {"password": "\ufeff --p $(a) 'b' \\ *\r\n"})
+    shared = {"passwordSecret": "password", "tlsSecret": "cache"}
+    valkey = ValkeyPod(release.install(sharedCache=shared), "kiln-valkey", tmp_path).run(stack)
     release.install(
         tls={"existingSecret": "server", "clientCaSecret": "server"},
         tokens={"existingSecret": "tokens"},
-        sharedCache={"passwordSecret": "password", "tlsSecret": "cache"},
+        sharedCache=shared | {"mode": "external", "url": "rediss://default:@cache.example.com:6379/2"},
         settings={"workers": 1, "queue-jobs": 16384, "worker-memory": "1.5Gi", "quarantine": "off"},
-        listenHost="[::]",
     )
-    valkey = ValkeyPod(release, "kiln-valkey", tmp_path).run(stack)
     pod = ServerPod(release, "kiln", tmp_path).run(stack, valkey.ports["valkey"])
     (tmp_path / "kiln-token").write_text("0123456789abcdef")
     certificate, key = authority.issue("client")

@@ -36,9 +36,9 @@ def accepts(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def get_page(port, path, host="127.0.0.1"):
+def get_page(port, path):
     """The status and text of a page. The status is 0 while nothing listens."""
-    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=PATIENCE)) as connection:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
         try:
             connection.request("GET", path)
             response = connection.getresponse()

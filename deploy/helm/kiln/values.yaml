@@ -94,8 +94,6 @@ monitoring:
   labels: {}
 
 clusterDomain: cluster.local
-# "[::]" where pods have IPv6 addresses first.
-listenHost: 0.0.0.0
 # For Valkey too. Set each to null where the cluster assigns them.
 podIdentity: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
 podAnnotations: {}

@@ -58,8 +58,8 @@ spec:
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args:
-            - --listen={{ .Values.listenHost }}:7433
-            - --metrics-listen={{ .Values.listenHost }}:9464
+            - --listen=0.0.0.0:7433
+            - --metrics-listen=0.0.0.0:9464
             - --cache-dir=/var/cache/kiln
             - --cache-size={{ int .Values.cacheGiB }}GiB
             - --timeout={{ int .Values.timeoutSeconds }}s
