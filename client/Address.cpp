@@ -38,15 +38,11 @@ std::optional<Address> parseAddress(absl::string_view text) {
 absl::StatusOr<std::vector<Address>> parseAddresses(const std::string &list) {
   std::vector<Address> addresses;
   for (absl::string_view part : absl::StrSplit(list, ',')) {
-    if (std::optional<Address> address = parseAddress(absl::StripAsciiWhitespace(part))) {
-      addresses.push_back(*std::move(address));
-    } else if (!addresses.empty() && !addresses.back().socket.empty()) {
-      absl::StrAppend(&addresses.back().text, ",", part);
-      absl::StrAppend(&addresses.back().socket, ",", part);
-    } else {
+    std::optional<Address> address = parseAddress(absl::StripAsciiWhitespace(part));
+    if (!address)
       return absl::InvalidArgumentError(
           absl::StrCat("the server '", part, "' is neither unix:PATH nor HOST:PORT nor tls://HOST:PORT"));
-    }
+    addresses.push_back(*std::move(address));
   }
   return addresses;
 }

@@ -21,8 +21,8 @@ struct Address {
   bool tls = false;
 };
 
-/// Reads one or more addresses with commas between them. A comma after which no address follows may be part of a
-/// socket's path. The error is INVALID_ARGUMENT.
+/// Reads one or more addresses with commas between them. gRPC cannot reach a socket whose path has one. The error is
+/// INVALID_ARGUMENT.
 absl::StatusOr<std::vector<Address>> parseAddresses(const std::string &list);
 
 /// False for a name.

@@ -109,7 +109,9 @@ absl::StatusOr<LocalDaemon> LocalDaemon::locate(const std::string &cacheDir, con
   daemon.cacheDir = daemon.stateDir.parent_path();
 
   daemon.socket = daemon.stateDir / "socket";
-  if (daemon.socket.native().size() >= sizeof(sockaddr_un::sun_path))
+  // gRPC splits a path at commas, however they are escaped.
+  if (daemon.socket.native().size() >= sizeof(sockaddr_un::sun_path) ||
+      daemon.socket.native().find(',') != std::string::npos)
     daemon.socket = absl::StrCat("/tmp/kiln-", ::geteuid(), "/", toHex(sha256(daemon.cacheDir.native())));
 
   // kilnd runs the worker that is beside its real file.

@@ -14,7 +14,7 @@ namespace kiln {
 /// The `kilnd` that serves one cache folder for this user. Any number of threads and processes may use one at once:
 /// all that it knows is in the private folder CACHE/daemon.
 ///
-///   socket      where the daemon listens; in /tmp/kiln-UID instead if this path is too long for a socket
+///   socket      where the daemon listens; in /tmp/kiln-UID instead if this path is too long or has a comma
 ///   start.lock  held by whoever starts or stops the daemon
 ///   record      the process that was started last, and from which files
 ///   kilnd.log   what it printed; kilnd.log.1 is from the daemon before it

@@ -66,6 +66,9 @@ absl::Status copyPath(const std::string &text, std::string &path) {
 absl::Status applyMetricsListen(const std::string &text, Settings &settings) {
   if (!parseAddress(text, settings.metricsListen).ok() || settings.metricsListen->isUnix())
     return reject(text, "not HOST:PORT");
+  // Debian builds CivetWeb without it.
+  if (text.starts_with('['))
+    return reject(text, "an IPv6 address, and metrics are served over IPv4 alone");
   return absl::OkStatus();
 }
 

@@ -91,7 +91,8 @@ ForkServerHandle::~ForkServerHandle() {
   pollfd closed{.fd = control.get(), .events = POLLIN};
   poll(&closed, 1, kExitMilliseconds);
   kill(pid, SIGKILL);
-  while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
+  // The whole group: in a container the daemon is often process 1, and inherits a dead fork server's workers.
+  while (waitpid(-pid, nullptr, 0) > 0 || errno == EINTR) {
   }
 }
 

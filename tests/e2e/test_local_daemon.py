@@ -77,13 +77,13 @@ def test_start_prints_an_address_and_keeps_a_running_daemon(local):
     assert json.loads(run_kiln("status", "--json", "--server", address).stdout)["pid"] == pid
 
 
-@pytest.mark.parametrize("name", ["a b", "50%25?x=1#y", "long" * 40, os.fsdecode(b"caf\xe9")])
+@pytest.mark.parametrize("name", ["a b", "a,b", "50%25?x=1#y", "long" * 40, os.fsdecode(b"caf\xe9")])
 def test_any_folder_name_works(local, name):
     local.cache /= name
     assert [local.compile(), local.compile()] == ["COMPILED", "MEMORY"]
     assert "misses" in local.kiln("cache", "stats").stdout
     socket = local.kiln("server", "start").stdout.strip().removeprefix("unix:")
-    assert socket.startswith(f"/tmp/kiln-{os.geteuid()}/" if len(name) > 100 else str(local.cache.parent))
+    assert socket.startswith(f"/tmp/kiln-{os.geteuid()}/" if len(name) > 100 or "," in name else str(local.cache.parent))
 
 
 def test_every_spelling_of_a_folder_has_one_daemon(local, tmp_path):

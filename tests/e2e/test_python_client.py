@@ -184,13 +184,7 @@ def test_local_daemon_is_started_and_started_again(example, tmp_path_factory, mo
         run_kiln("server", "stop", env=env)
 
 
-def test_local_daemon_that_cannot_be_used_says_why(example, tmp_path, tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("d") / "a,b"
-    try:
-        with pytest.raises(kiln.UsageError, match="comma"):
-            kiln.Client(cache_dir=folder).compile(example, "gfx942")
-    finally:
-        run_kiln("server", "stop", env={"KILN_CACHE_DIR": folder})
+def test_local_daemon_that_cannot_be_used_says_why(example, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     with pytest.raises(kiln.ServiceError, match=r"cannot start the local daemon: .*file"):
         kiln.Client(cache_dir=tmp_path / "file").compile(example, "gfx942")

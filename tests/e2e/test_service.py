@@ -148,6 +148,7 @@ def test_flag_wins_over_variable_which_wins_over_config_file(start_server, tmp_p
         (["--wokers=2"], b"", "unknown option '--wokers'; did you mean '--workers'?"),
         (["--workers", "0"], b"", "--workers: '0' is neither"),
         (["--queue-jobs", "0"], b"", "--queue-jobs: '0' is not a number from 1"),
+        (["--metrics-listen", "[::1]:0"], b"", "over IPv4 alone"),
         (["--metrics-listen", "unix:m"], b"", "is not HOST:PORT"),
         (["--timeout", "60"], b"", "--timeout: '60' is not a duration"),
         (["--max-module-size", "2GiB"], b"", "the most is 1 GiB"),

@@ -26,13 +26,13 @@ void compileUntilCalled(Client &client, ScriptedServer &server) {
     compileAtOnce(client);
 }
 
-TEST(Address, ListIsSplitAtCommasThatAreNotInAPath) {
-  std::vector<Address> list = parseAddresses("tls://[::1]:1, unix:/a,b,host:2").value();
+TEST(Address, ListIsSplitAtCommas) {
+  std::vector<Address> list = parseAddresses("tls://[::1]:1, unix:/a,host:2").value();
   ASSERT_THAT(list, SizeIs(3));
   EXPECT_EQ(std::tie(list[0].tls, list[0].host, list[0].port), std::tuple(true, "::1", 1));
-  EXPECT_EQ(list[1].socket, "/a,b");
+  EXPECT_EQ(list[1].socket, "/a");
   EXPECT_EQ(std::tie(list[2].tls, list[2].host, list[2].port), std::tuple(false, "host", 2));
-  for (const char *wrong : {"a:1,", ",a:1", "a:1,b", "tls://", "tls://a", "[]:1"})
+  for (const char *wrong : {"unix:/a,b", "a:1,", ",a:1", "a:1,b", "tls://", "tls://a", "[]:1"})
     EXPECT_TRUE(absl::IsInvalidArgument(parseAddresses(wrong).status())) << wrong;
 }
 

@@ -1,5 +1,7 @@
 #include "tests/unit/server/Fixtures.h"
 
+#include <sys/prctl.h>
+
 #include <future>
 
 namespace kiln {
@@ -171,6 +173,18 @@ TEST_F(Workers, NoProcessOutlivesThePool) {
   processes.push_back(getForkServer());
   pool.reset();
   for (pid_t pid : processes)
+    EXPECT_NE(kill(pid, 0), 0);
+}
+
+TEST_F(Workers, DaemonThatInheritsOrphansReapsThem) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  startPool(2);
+  std::vector<pid_t> orphans = waitForWorkers(2);
+  killForkServer();
+  EXPECT_EQ(print("print fine"), "fine");
+  pool.reset();
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+  for (pid_t pid : orphans)
     EXPECT_NE(kill(pid, 0), 0);
 }
 

@@ -88,9 +88,6 @@ class Endpoint:
     """Thread-safe. `ip` is one of the addresses of the host, or empty for a socket."""
 
     def __init__(self, address: Address, ip: str, settings: Settings) -> None:
-        if "," in address.socket:
-            # It would take the parts for sockets of their own, however the comma is escaped.
-            raise UsageError(f"gRPC cannot reach {address.text!r}, since its path has a comma")
         self.name = address.text if ip == address.host else f"{address.text} ({ip})"
         self._address, self._ip, self._settings = address, ip, settings
         has_name = address.host or settings.server_name
