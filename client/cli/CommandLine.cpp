@@ -1,5 +1,6 @@
 #include "client/cli/CommandLine.h"
 
+#include "client/cli/Completion.h"
 #include "client/cli/Console.h"
 #include "client/cli/Text.h"
 #include "support/Spelling.h"
@@ -8,8 +9,10 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -103,6 +106,23 @@ void Command::addOperands(const std::string &placeholder, std::vector<std::strin
 
 std::string Command::getFullName() const { return (parent ? parent->getFullName() + " " : "") + app->get_name(); }
 
+Grammar Command::describe() const {
+  Grammar grammar{.name = app->get_name(), .help = app->get_description()};
+  for (const CLI::Option *option : app->get_options([](const CLI::Option *any) { return any->nonpositional(); })) {
+    Grammar::Option &described = grammar.options.emplace_back();
+    described.names = absl::StrSplit(option->get_name(/*positional=*/false, /*all_options=*/true), ',');
+    described.help = option->get_description();
+    described.takesValue = option->get_items_expected_max() > 0;
+    if (auto list = suggestions.find(described.names.back()); list != suggestions.end())
+      described.values = list->second();
+    else if (std::string placeholder = option->get_type_name(); std::ranges::none_of(placeholder, absl::ascii_isupper))
+      described.values = absl::StrSplit(placeholder, '|', absl::SkipEmpty());
+  }
+  for (const auto &subcommand : subcommands)
+    grammar.subcommands.push_back(subcommand->describe());
+  return grammar;
+}
+
 absl::Status Command::checkWords() const {
   if (absl::Status status = parent ? parent->checkWords() : absl::OkStatus(); !status.ok())
     return status;
@@ -133,6 +153,9 @@ absl::Status Command::checkWords() const {
 }
 
 ExitStatus Command::run(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments.front() == kCompleteCommand)
+    return printOutput(listCompletions(describe(), std::span(arguments).subspan(1)));
+
   // CLI11 hands what follows `--` to the parent of a command that already has an operand.
   auto mark = std::ranges::find(arguments, "--");
   std::vector<std::string> literals(mark == arguments.end() ? mark : mark + 1, arguments.end());
@@ -160,6 +183,8 @@ ExitStatus Command::run(std::vector<std::string> arguments) {
   }
   if (absl::Status status = chosen->checkWords(); !status.ok())
     return reportError(status);
+  if (chosen->localAction)
+    return chosen->localAction();
 
   absl::StatusOr<std::unique_ptr<Client>> created = Client::create(connection->makeOptions());
   if (!created.ok())

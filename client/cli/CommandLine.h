@@ -7,6 +7,7 @@
 #include "client/cli/ExitStatus.h"
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ class App;
 } // namespace CLI
 
 namespace kiln {
+
+struct Grammar;
 
 /// The program or one of its subcommands. Parsing stores into the variables that are given here, which must live until
 /// then. `names` are as in `-t,--target`. Every command takes `--help` and the `ConnectionFlags`.
@@ -41,8 +44,16 @@ public:
   /// One or more words that are not options.
   void addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help);
 
+  /// Gives the values that a shell offers for the option with the long name `name`. A placeholder such as `on|off`
+  /// needs no list.
+  void suggest(const std::string &name, std::function<std::vector<std::string>()> list) {
+    suggestions[name] = std::move(list);
+  }
+
   /// What a command without subcommands does.
   void setAction(Action newAction) { action = std::move(newAction); }
+  /// The same for one that needs no client, and so works whatever the settings for servers are.
+  void setLocalAction(std::function<ExitStatus()> newAction) { localAction = std::move(newAction); }
 
   /// Parses the program's arguments and runs the command that they choose, or says what is wrong with them.
   ExitStatus run(std::vector<std::string> arguments);
@@ -64,6 +75,7 @@ private:
   absl::Status checkWords() const;
   /// Such as `kiln cache`.
   std::string getFullName() const;
+  Grammar describe() const;
 
   /// Only the program owns its parser, which owns those of the subcommands.
   std::shared_ptr<CLI::App> ownedApp;
@@ -74,7 +86,9 @@ private:
   std::shared_ptr<ConnectionFlags> connection;
   std::vector<std::string> *operands = nullptr;
   std::vector<FileList> fileLists;
+  std::map<std::string, std::function<std::vector<std::string>()>> suggestions;
   Action action;
+  std::function<ExitStatus()> localAction;
   /// Kept after `run`, so that the program can exit without waiting for gRPC's threads to stop.
   std::unique_ptr<Client> client;
 };

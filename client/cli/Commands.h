@@ -8,9 +8,11 @@ namespace kiln {
 void addCompileCommand(Command &program);
 void addRunCommand(Command &program);
 void addReplayCommand(Command &program);
+void addWarmCommand(Command &program);
 void addTargetsCommand(Command &program);
 void addStatusCommand(Command &program);
 void addCacheCommand(Command &program);
 void addServerCommand(Command &program);
+void addCompletionCommand(Command &program);
 
 } // namespace kiln

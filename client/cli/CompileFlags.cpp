@@ -5,6 +5,7 @@
 #include "client/cli/Text.h"
 #include "client/cli/VulkanFlag.h"
 #include "client/runtime/ThisCpu.h"
+#include "pipeline/target/Target.h"
 #include "support/Spelling.h"
 
 #include <absl/functional/function_ref.h>
@@ -49,6 +50,40 @@ absl::Status parseNumber(const char *flag, const std::string &text, absl::Functi
   return absl::OkStatus();
 }
 
+std::vector<std::string> getTargetNames() {
+  std::vector<std::string> names = {kNative};
+  for (const Target &target : Target::getAll())
+    names.push_back(target.getName());
+  return names;
+}
+
+std::vector<std::string> getKindNames() {
+  std::vector<std::string> names;
+  for (int kind = v1::ARTIFACT_KIND_BINARY; kind <= v1::ArtifactKind_MAX; ++kind) {
+    if (v1::ArtifactKind_IsValid(kind))
+      names.push_back(absl::AsciiStrToLower(absl::StripPrefix(v1::ArtifactKind_Name(kind), kKindPrefix)));
+  }
+  return names;
+}
+
+absl::StatusOr<v1::ArtifactKind> parseKind(const std::string &name) {
+  v1::ArtifactKind kind;
+  if (v1::ArtifactKind_Parse(kKindPrefix + absl::AsciiStrToUpper(name), &kind) && kind != v1::ARTIFACT_KIND_UNSPECIFIED)
+    return kind;
+  // The names of file formats, which people try first.
+  constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
+      {"cubin", "binary"},  {"hsaco", "binary"}, {"spirv", "binary"}, {"spv", "binary"}, {"obj", "binary"},
+      {"object", "binary"}, {"ptx", "asm"},      {"ll", "llvm"},      {"so", "library"}};
+  for (auto [format, meant] : kFormats)
+    if (absl::AsciiStrToLower(name) == format)
+      return absl::InvalidArgumentError("unknown kind '" + name + "'; that format comes from '" + std::string(meant) +
+                                        "'");
+  std::vector<std::string> names = getKindNames();
+  std::string hint = suggestNearest(name, names);
+  return absl::InvalidArgumentError("unknown kind '" + name + "'" +
+                                    (hint.empty() ? "; the kinds are " + absl::StrJoin(names, ", ") : hint));
+}
+
 } // namespace
 
 bool isNamed(const std::string &word, const char *name) {
@@ -56,8 +91,16 @@ bool isNamed(const std::string &word, const char *name) {
 }
 
 void CompileFlags::addTo(Command &command) {
+  addWithoutHandlingTo(command);
+  command.addFlag("--no-cache", noCache, "Compile afresh, and neither read nor write the cache");
+  command.addOption("--priority", "interactive|batch", priority,
+                    "A batch job waits behind interactive ones, the default");
+}
+
+void CompileFlags::addWithoutHandlingTo(Command &command) {
   command.addList("-t,--target", "TARGET", targets,
                   "Such as sm_90, gfx942, vulkan or native; by default, the module's own");
+  command.suggest("--target", getTargetNames);
   command.addOption("-O", "LEVEL", code.optLevel, "How hard to optimise, from -O0 to -O3 (the default)");
   command.addFlag("-g", code.debugInfo, "Add line tables");
   command.addFlag("--ftz", code.ftz, "Let f32 arithmetic treat subnormal numbers as zero");
@@ -73,9 +116,6 @@ void CompileFlags::addTo(Command &command) {
   command.addFlag("--jit", code.jit, "Compile at the first call; with --index-bits auto, only the 64-bit kernels");
   command.addFlag("--print-buffers", code.printBuffers, "Make entries print their tensors and each fusion's results");
   command.addOption("--stage", "NAME", code.stage, "Print the IR after this stage");
-  command.addFlag("--no-cache", noCache, "Compile afresh, and neither read nor write the cache");
-  command.addOption("--priority", "interactive|batch", priority,
-                    "A batch job waits behind interactive ones, the default");
   command.addOption("--reproducer-dir", "DIR|none", reproducerDir,
                     "Where a crash is saved; by default, in the cache folder");
 }
@@ -163,31 +203,23 @@ ExitStatus reportFlagError(const absl::Status &error) {
   return reportError(error, absl::IsNotFound(error) ? ExitStatus::Device : ExitStatus::Usage);
 }
 
-std::vector<std::string> getKindNames() {
-  std::vector<std::string> names;
-  for (int kind = v1::ARTIFACT_KIND_BINARY; kind <= v1::ArtifactKind_MAX; ++kind) {
-    if (v1::ArtifactKind_IsValid(kind))
-      names.push_back(absl::AsciiStrToLower(absl::StripPrefix(v1::ArtifactKind_Name(kind), kKindPrefix)));
-  }
-  return names;
+void addEmitOption(Command &command, std::vector<std::string> &names) {
+  command.addList("--emit", "KIND", names, absl::StrJoin(getKindNames(), ", ") + "; by default, binary");
+  command.suggest("--emit", getKindNames);
 }
 
-absl::StatusOr<v1::ArtifactKind> parseKind(const std::string &name) {
-  v1::ArtifactKind kind;
-  if (v1::ArtifactKind_Parse(kKindPrefix + absl::AsciiStrToUpper(name), &kind) && kind != v1::ARTIFACT_KIND_UNSPECIFIED)
-    return kind;
-  // The names of file formats, which people try first.
-  constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
-      {"cubin", "binary"},  {"hsaco", "binary"}, {"spirv", "binary"}, {"spv", "binary"}, {"obj", "binary"},
-      {"object", "binary"}, {"ptx", "asm"},      {"ll", "llvm"},      {"so", "library"}};
-  for (auto [format, meant] : kFormats)
-    if (absl::AsciiStrToLower(name) == format)
-      return absl::InvalidArgumentError("unknown kind '" + name + "'; that format comes from '" + std::string(meant) +
-                                        "'");
-  std::vector<std::string> names = getKindNames();
-  std::string hint = suggestNearest(name, names);
-  return absl::InvalidArgumentError("unknown kind '" + name + "'" +
-                                    (hint.empty() ? "; the kinds are " + absl::StrJoin(names, ", ") : hint));
+absl::Status addKinds(const std::vector<std::string> &names, v1::CompileRequest &request) {
+  for (const std::string &name : names) {
+    absl::StatusOr<v1::ArtifactKind> kind = parseKind(name);
+    if (!kind.ok())
+      return kind.status();
+    request.add_kinds(*kind);
+  }
+  if (names.empty() && request.options().jit() != v1::JIT_UNSPECIFIED)
+    request.add_kinds(v1::ARTIFACT_KIND_LIBRARY);
+  if (names.empty() && !request.options().stage().empty())
+    request.add_kinds(v1::ARTIFACT_KIND_IR);
+  return absl::OkStatus();
 }
 
 std::string getInputName(const std::string &path) {

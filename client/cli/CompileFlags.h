@@ -25,6 +25,8 @@ public:
 
   /// This object must stay where it is until `command` has been parsed.
   void addTo(Command &command);
+  /// The same without the flags of `addHandling`.
+  void addWithoutHandlingTo(Command &command);
 
   /// A request with no module and no kinds. Targets are left for the server to check, since it may know newer ones.
   /// The error is for `reportFlagError`.
@@ -42,7 +44,7 @@ public:
   bool changesCode() const { return code != CodeFlags(); }
 
 private:
-  /// A new option is a field here, a line in `addTo`, and one in `makeOptions`.
+  /// A new option is a field here, a line in `addWithoutHandlingTo`, and one in `makeOptions`.
   struct CodeFlags {
     bool operator==(const CodeFlags &) const = default;
 
@@ -76,11 +78,12 @@ private:
 /// Prints an error of `makeRequest`, and returns the exit status that it calls for.
 [[nodiscard]] ExitStatus reportFlagError(const absl::Status &error);
 
-/// The names that `--emit` takes, such as `binary`.
-std::vector<std::string> getKindNames();
+/// Adds `--emit`, whose words go to `names`.
+void addEmitOption(Command &command, std::vector<std::string> &names);
 
-/// Takes one of those names in any letter case. The error is INVALID_ARGUMENT, and has the nearest one.
-absl::StatusOr<v1::ArtifactKind> parseKind(const std::string &name);
+/// Sets the kinds with these names, in any letter case, or without any what the request's options imply. The error is
+/// INVALID_ARGUMENT, and has the nearest name.
+absl::Status addKinds(const std::vector<std::string> &names, v1::CompileRequest &request);
 
 /// What diagnostics call the input at `path`.
 std::string getInputName(const std::string &path);

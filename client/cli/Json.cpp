@@ -48,10 +48,14 @@ std::string formatJsonLine(const google::protobuf::Message &message) {
   return formatJson(message, /*indent=*/false) + '\n';
 }
 
+std::string prependField(const std::string &name, const std::string &text, const std::string &line) {
+  google::protobuf::StringValue value;
+  value.set_value(escapeInvalidUtf8(text));
+  return absl::StrCat("{\"", name, "\":", formatJson(value, /*indent=*/false), ",", line.substr(1));
+}
+
 std::string formatReply(const google::protobuf::Message &message, const std::string &server) {
-  google::protobuf::StringValue name;
-  name.set_value(escapeInvalidUtf8(server));
-  return R"({"server":)" + formatJson(name, /*indent=*/false) + ',' + formatJsonLine(message).substr(1);
+  return prependField("server", server, formatJsonLine(message));
 }
 
 std::string formatJsonFile(const google::protobuf::Message &message) { return formatJson(message, /*indent=*/true); }

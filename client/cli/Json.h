@@ -10,7 +10,10 @@ namespace kiln {
 /// One line, with its newline.
 std::string formatJsonLine(const google::protobuf::Message &message);
 
-/// The same, with the name of the server that sent it as a first field, `server`.
+/// Gives `line`, which is from this file, a new first field. `name` needs no escapes.
+std::string prependField(const std::string &name, const std::string &text, const std::string &line);
+
+/// One line, with the name of the server that sent it as a first field, `server`.
 std::string formatReply(const google::protobuf::Message &message, const std::string &server);
 
 /// One line, without the artifacts' contents.

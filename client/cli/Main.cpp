@@ -21,10 +21,12 @@ int main(int argc, char **argv) {
   kiln::addCompileCommand(program);
   kiln::addRunCommand(program);
   kiln::addReplayCommand(program);
+  kiln::addWarmCommand(program);
   kiln::addTargetsCommand(program);
   kiln::addStatusCommand(program);
   kiln::addCacheCommand(program);
   kiln::addServerCommand(program);
+  kiln::addCompletionCommand(program);
   // Nothing is buffered, and an orderly shutdown of gRPC would only add to the time of a hit.
   std::_Exit(static_cast<int>(program.run({argv + 1, argv + argc})));
 }

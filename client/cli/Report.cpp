@@ -8,7 +8,6 @@
 #include <absl/strings/str_join.h>
 
 namespace kiln {
-namespace {
 
 const char *describeSource(v1::Source source) {
   switch (source) {
@@ -28,6 +27,8 @@ const char *describeSource(v1::Source source) {
     return "cache";
   }
 }
+
+namespace {
 
 std::string explain(const v1::Result &result) {
   if (result.has_miss())

@@ -11,6 +11,9 @@
 
 namespace kiln {
 
+/// Such as `disk cache`.
+const char *describeSource(v1::Source source);
+
 /// One line for each result and bundle: where it came from, the call's time, and its entry of `paths` if it has one.
 std::string formatSummary(const v1::CompileResponse &response, absl::Duration time,
                           const std::vector<std::vector<std::string>> &paths);
