@@ -2,6 +2,7 @@
 
 option(KILN_CCACHE "Compile through ccache" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)
+set(KILN_SANITIZE "" CACHE STRING "The value of -fsanitize, for a build inside the normal one; see scripts/sanitize")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -16,6 +17,17 @@ add_compile_options(-Wall -Wextra -Wno-missing-designated-field-initializers -fs
 add_link_options(LINKER:--as-needed LINKER:-z,relro,-z,now)
 if(KILN_WERROR)
   add_compile_options(-Werror)
+endif()
+
+if(KILN_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -gline-tables-only -DNDEBUG -D_GLIBCXX_ASSERTIONS")
+  add_compile_options("-fsanitize=${KILN_SANITIZE}" -fno-sanitize-recover=all)
+  add_link_options("-fsanitize=${KILN_SANITIZE}")
+  # A sanitizer's run-time can live neither in the sandbox nor under a limit on address space, so the worker programs
+  # are those of the normal build.
+  cmake_path(GET PROJECT_BINARY_DIR PARENT_PATH KILN_NORMAL_BUILD)
+  file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  file(CREATE_LINK "${KILN_NORMAL_BUILD}/bin/kiln-worker" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln-worker" SYMBOLIC)
 endif()
 
 if(KILN_CCACHE)

@@ -1,0 +1,16 @@
+# kiln_fuzzer(NAME SOURCE LIBRARIES...)
+# A program in the build that scripts/fuzz makes. In any other it is only known to clang-tidy.
+function(kiln_fuzzer name source)
+  if(KILN_SANITIZE MATCHES "fuzzer")
+    kiln_test_program(kiln-fuzz-${name} Fuzzer.cpp ${source} PRIVATE ${ARGN})
+    target_link_options(kiln-fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(kiln-fuzz-${name} OBJECT EXCLUDE_FROM_ALL Fuzzer.cpp ${source})
+    target_link_libraries(kiln-fuzz-${name} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+kiln_fuzzer(entry EntryFuzzer.cpp kiln_cache PkgConfig::zstd)
+kiln_fuzzer(hlo HloFuzzer.cpp kiln_hlo_dialects)
+kiln_fuzzer(npy NpyFuzzer.cpp kiln_runtime)
+kiln_fuzzer(reply ReplyFuzzer.cpp kiln_worker_pool kiln_worker_protocol)
