@@ -110,6 +110,9 @@ absl::StatusOr<CacheFolder> CacheFolder::open(std::string path) {
   FileDescriptor lock(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock)
     return absl::ErrnoToStatus(errno, "cannot open the cache folder " + path);
+  // Its owner could put other folders in place of ours.
+  if (absl::Status status = checkOwner(path); !status.ok())
+    return status;
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
     return errno == EWOULDBLOCK
                ? absl::AlreadyExistsError(absl::StrCat("another kilnd is using the cache folder ", path,

@@ -192,6 +192,16 @@ TEST_F(CacheTest, FolderIsPrivateAndHasOneUser) {
   EXPECT_THAT(getMessage(CacheFolder::open(root).status()), testing::HasSubstr("another kilnd"));
 }
 
+TEST_F(CacheTest, FolderOfAnotherUserIsRefused) {
+  for (const fs::path &foreign : {root, root / "entries", root / "tmp"}) {
+    fs::create_directories(foreign);
+    if (chown(foreign.c_str(), geteuid() + 1, -1) != 0)
+      GTEST_SKIP() << "this user cannot give a folder away";
+    EXPECT_THAT(getMessage(CacheFolder::open(root).status()), testing::HasSubstr("another user")) << foreign;
+    fs::remove_all(root);
+  }
+}
+
 TEST_F(CacheTest, ConcurrentUseKeepsTheIndexTrueToTheFolder) {
   start(8 * kBlock, 2000);
   std::vector<std::jthread> threads;
