@@ -119,14 +119,15 @@ void Scheduler::lookUp(Task task, Ticket &ticket, Waiter &waiter) {
   Flight &flight = *ticket.flight;
   flight.waiters.push_back(&waiter);
   if (useCache) {
-    if (SharedResult last = quarantine.find(key, Clock::now()))
-      return land(flight, Answer{.result = std::move(last), .source = v1::SOURCE_QUARANTINE, .key = key});
     joinable.emplace(key, ticket.flight);
     lock.unlock();
     std::optional<CacheHit> hit = cache.find(key);
     lock.lock();
     if (hit)
       return land(flight, Answer{.result = hit->result, .source = hit->source, .key = key});
+    // An entry comes first: the failures may be those of `no_cache` jobs, or of this replica alone.
+    if (SharedResult last = quarantine.find(key, Clock::now()))
+      return land(flight, Answer{.result = std::move(last), .source = v1::SOURCE_QUARANTINE, .key = key});
   }
   if (flight.task.standIn)
     land(flight, Answer{.result = flight.task.standIn, .source = v1::SOURCE_COMPILED, .key = key});

@@ -79,6 +79,18 @@ TEST_F(SchedulerTest, NoCacheNeitherReadsNorWritesNorJoins) {
   EXPECT_NE(occupyWorker("", false).stage, first.stage);
 }
 
+TEST_F(SchedulerTest, QuarantineHidesNoEntry) {
+  start(1, /*memoryCacheBytes=*/0);
+  ask("print a");
+  Task unlucky = makeTask("print a", /*useCache=*/false);
+  unlucky.module = std::make_shared<const std::string>("segfault");
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(take(scheduler->run({unlucky}, {})).front().result->result().outcome(), v1::OUTCOME_CRASHED);
+  EXPECT_EQ(ask("print a").source, v1::SOURCE_DISK);
+  take(cache->clear());
+  EXPECT_EQ(ask("print a").source, v1::SOURCE_QUARANTINE);
+}
+
 TEST_F(SchedulerTest, IdenticalQueuedJobsCompileOnceEvenIfTheFirstCallerLeaves) {
   start();
   BackgroundCall busy = occupyWorker();
