@@ -134,7 +134,7 @@ private:
     if (request->moduleDigest && start.module_bytes() != 0)
       return absl::InvalidArgumentError("with `module_sha256` a stream carries no module, so `module_bytes` must be 0");
     std::string module = std::move(*start.mutable_request()->mutable_module());
-    if (absl::Status status = receiveIfThereIsRoom(context, stream, start.module_bytes(), module); !status.ok())
+    if (absl::Status status = receiveIfThereIsRoom(context, stream, record, module); !status.ok())
       return status;
 
     return compile(context, record, *request, std::move(module),
@@ -146,15 +146,25 @@ private:
                    });
   }
 
-  /// A module of one chunk, or the only large one, always has room.
-  absl::Status receiveIfThereIsRoom(const grpc::ServerContext &context, Stream &stream, uint64_t size,
+  /// A module of one chunk always has room. So has a tenant's only large one, or another's stalled upload would keep it
+  /// out for ever.
+  absl::Status receiveIfThereIsRoom(const grpc::ServerContext &context, Stream &stream, const RequestRecord &record,
                                     std::string &module) {
-    const uint64_t counted = size > kChunkBytes ? size : 0;
-    const uint64_t others = uploadBytes.fetch_add(counted);
-    absl::Status status = counted > 0 && others > 0 && others + counted > uploadCapacity
-                              ? parts.scheduler.describeFull("it is receiving too many large modules")
-                              : receiveModule(context, stream, size, module);
-    uploadBytes -= counted;
+    const uint64_t size = record.moduleBytes;
+    if (size <= kChunkBytes)
+      return receiveModule(context, stream, size, module);
+
+    std::unique_lock lock(uploadMutex);
+    uint64_t &ownBytes = tenantUploadBytes[record.tenant];
+    if (ownBytes > 0 && uploadBytes + size > uploadCapacity)
+      return parts.scheduler.describeFull("it is receiving too many large modules");
+    ownBytes += size;
+    uploadBytes += size;
+    lock.unlock();
+    absl::Status status = receiveModule(context, stream, size, module);
+    lock.lock();
+    ownBytes -= size;
+    uploadBytes -= size;
     return status;
   }
 
@@ -171,8 +181,10 @@ private:
 
   ServerParts &parts;
   const uint64_t uploadCapacity;
-  /// The announced sizes of the large modules that are being received.
-  std::atomic<uint64_t> uploadBytes = 0;
+  /// Guards the announced sizes of the large modules that are being received, in all and by tenant.
+  std::mutex uploadMutex;
+  uint64_t uploadBytes = 0;
+  std::map<std::string, uint64_t> tenantUploadBytes;
 };
 
 } // namespace

@@ -67,20 +67,39 @@ def test_queue_is_bounded_in_bytes(start_server, example):
         calls.append(start_and_wait(server.api, vary(example, 2).ljust(1000), "sm_90"))
 
 
-def test_large_modules_in_transit_are_bounded(start_server, example):
-    server = start_server("--queue-size", "3MiB")
+def test_large_modules_in_transit_are_bounded_but_no_tenant_keeps_another_out(start_server, example, tmp_path):
+    (tmp_path / "tokens").write_text("tenant=a token=aaaaaaaaaaaaaaaa\ntenant=b token=bbbbbbbbbbbbbbbb")
+    server = start_server("--queue-size", "3MiB", "--tokens", tmp_path / "tokens")
+    a, b = Api(server.address, "a" * 16), Api(server.address, "b" * 16)
     module = example.read_bytes().ljust(2 * MIB)
-    with server.api.stall_upload(len(module)):
 
-        def is_turned_away():
-            try:
-                return not server.api.finish(server.api.start_compile(module, "sm_90"))
-            except grpc.RpcError as error:
-                return "receiving too many large modules" in error.details()
+    def is_turned_away(api):
+        try:
+            return not api.finish(api.start_compile(module, "sm_90"))
+        except grpc.RpcError as error:
+            assert "receiving too many large modules" in error.details()
+            return True
 
-        wait_until(is_turned_away)
-        assert get_name(server.api.compile(example.read_bytes(), "sm_90"), "outcome") == "SUCCEEDED"
-    wait_until(lambda: not is_turned_away())
+    # Once one of the two is turned away, the other has the room.
+    with a.stall_upload(len(module)), a.stall_upload(len(module)):
+        wait_until(lambda: a.status().requests_turned_away)
+        assert is_turned_away(a)
+        assert get_name(a.compile(example.read_bytes(), "sm_90"), "outcome") == "SUCCEEDED"
+        assert not is_turned_away(b)
+    wait_until(lambda: not is_turned_away(a))
+
+
+def test_memory_of_a_burst_is_given_back(start_server, example):
+    server = start_server("--workers", "1", "--metrics-listen", "127.0.0.1:0")
+    before = server.read_metrics()["process_resident_memory_bytes"]
+    apis = [Api(server.address) for _ in range(32)]
+    with server.hold_worker():
+        calls = [start_and_wait(api, example.read_bytes().ljust(6 * MIB), "sm_90") for api in apis]
+        assert server.read_metrics()["process_resident_memory_bytes"] > before + 150 * MIB
+    for api, call in zip(apis, calls, strict=True):
+        api.finish(call)
+        api.channel.close()
+    wait_until(lambda: server.read_metrics()["process_resident_memory_bytes"] < before + 16 * MIB)
 
 
 def test_a_busy_tenant_makes_room_and_batch_jobs_go_last(start_server, example, tmp_path):
