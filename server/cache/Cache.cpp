@@ -49,6 +49,11 @@ absl::StatusOr<DiskCache::Removed> Cache::clear() {
   return removed;
 }
 
-CacheStats Cache::getStats() const { return {.memory = memory.getStats(), .disk = disk.getStats(), .misses = misses}; }
+CacheStats Cache::getStats() const {
+  disk.waitForScan();
+  return peekStats();
+}
+
+CacheStats Cache::peekStats() const { return {.memory = memory.getStats(), .disk = disk.getStats(), .misses = misses}; }
 
 } // namespace kiln

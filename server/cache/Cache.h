@@ -45,7 +45,9 @@ public:
 
   /// The tiers of this daemon alone.
   absl::StatusOr<DiskCache::Removed> clear();
+  /// It waits until the disk's contents are known, which after a start may take minutes. `peekStats` does not.
   CacheStats getStats() const;
+  CacheStats peekStats() const;
 
 private:
   MemoryCache memory;

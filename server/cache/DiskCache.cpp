@@ -98,17 +98,18 @@ void DiskCache::touch(const Key &key) {
 }
 
 absl::StatusOr<DiskCache::Removed> DiskCache::clear() {
-  {
-    std::unique_lock lock(mutex);
-    changed.wait(lock, [this] { return scanned; });
-  }
+  waitForScan();
   std::scoped_lock filesLock(filesMutex);
   return shrinkTo(0);
 }
 
-TierStats DiskCache::getStats() const {
+void DiskCache::waitForScan() const {
   std::unique_lock lock(mutex);
   changed.wait(lock, [this] { return scanned; });
+}
+
+TierStats DiskCache::getStats() const {
+  std::scoped_lock lock(mutex);
   return {.entries = index.size(),
           .bytes = index.getBytes(),
           .capacityBytes = capacityBytes,

@@ -37,6 +37,9 @@ public:
 
   /// These two wait until the folder's contents are known.
   absl::StatusOr<Removed> clear();
+  void waitForScan() const;
+
+  /// Until then, it counts too few entries.
   TierStats getStats() const;
 
 private:

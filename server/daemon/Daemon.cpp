@@ -123,10 +123,7 @@ absl::Status runDaemon(Settings settings, Lifecycle &lifecycle) {
   absl::StatusOr<CacheFolder> folder = CacheFolder::open(fs::current_path(noWorkingFolder) / settings.cacheDir);
   if (!folder.ok())
     return folder.status();
-  Cache cache(*std::move(folder), settings.cacheBytes, *settings.memoryCacheBytes,
-              settings.sharedCache.redis.address.host.empty() ? nullptr
-                                                              : std::make_unique<SharedCache>(settings.sharedCache));
-  History history(cache.getFolder());
+  std::optional<Cache> cache;
 
   StatusPages pages;
   absl::StatusOr<std::unique_ptr<HttpServer>> http =
@@ -138,12 +135,17 @@ absl::Status runDaemon(Settings settings, Lifecycle &lifecycle) {
   absl::StatusOr<FamilyFaults> faults = pool.ok() ? checkSelf(**pool) : pool.status();
   if (!faults.ok())
     return faults.status();
+  // Only now, since reading a large cache's folder would compete with the self-check for the processors.
+  cache.emplace(*std::move(folder), settings.cacheBytes, *settings.memoryCacheBytes,
+                settings.sharedCache.redis.address.host.empty() ? nullptr
+                                                                : std::make_unique<SharedCache>(settings.sharedCache));
+  History history(cache->getFolder());
   Metrics metrics;
-  Scheduler scheduler(cache, **pool,
+  Scheduler scheduler(*cache, **pool,
                       {.queue = {.jobs = settings.queueJobs, .bytes = *settings.queueBytes},
                        .quarantineTime = settings.quarantineTime,
                        .onJobEnd = [&](const JobReport &job) { metrics.countJob(job); }});
-  ServerParts parts{.cache = cache,
+  ServerParts parts{.cache = *cache,
                     .pool = **pool,
                     .scheduler = scheduler,
                     .history = history,

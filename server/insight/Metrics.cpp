@@ -167,7 +167,8 @@ std::string Metrics::format(const Scheduler &scheduler, const Cache &cache, cons
   now.addQueue(scheduler.getStats());
   now.addGauge("kiln_workers", "How many jobs can run at once.", pool.getOptions().workers);
   now.addCounter("kiln_fork_server_restarts_total", "Fork servers that were replaced.", pool.countRestarts());
-  CacheStats stats = cache.getStats();
+  // Scrapes that waited would take the threads that answer /healthz.
+  CacheStats stats = cache.peekStats();
   now.addTier("memory", stats.memory);
   now.addTier("disk", stats.disk);
   if (SharedCache *shared = cache.getShared()) {
