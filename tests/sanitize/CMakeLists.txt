@@ -8,3 +8,9 @@ if(KILN_SANITIZE MATCHES "thread")
     target_link_options(${program} PRIVATE -rdynamic LINKER:--no-as-needed)
   endforeach()
 endif()
+
+if(KILN_SANITIZE MATCHES "undefined")
+  # It stands for a vendor's driver, which has no marks of its functions' types. One table calls both vendors' drivers, so
+  # it has `int` for their enums; HipHeaderCheck.cpp checks that the two are passed alike.
+  target_compile_options(kiln_fake_hip PRIVATE -fno-sanitize=function)
+endif()

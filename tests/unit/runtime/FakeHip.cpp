@@ -32,6 +32,12 @@ hipError_t destroy(void *handle) {
   return hipSuccess;
 }
 
+/// As aligned as HIP's own memory, on which the runtime relies.
+void *allocate(size_t bytes) {
+  void *address = nullptr;
+  return posix_memalign(&address, 256, bytes) == 0 ? address : nullptr;
+}
+
 hipError_t copy(void *to, const void *from, size_t bytes) {
   std::memcpy(to, from, bytes);
   return hipSuccess;
@@ -69,7 +75,7 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned) { return crea
 hipError_t hipStreamDestroy(hipStream_t stream) { return destroy(stream); }
 hipError_t hipStreamSynchronize(hipStream_t) { return give(&fakeHip.waits, fakeHip.waits + 1); }
 
-hipError_t hipMalloc(void **address, size_t bytes) { return create(address, std::malloc(bytes)); }
+hipError_t hipMalloc(void **address, size_t bytes) { return create(address, allocate(bytes)); }
 hipError_t hipFree(void *address) { return destroy(address); }
 hipError_t hipFreeAsync(void *address, hipStream_t) { return destroy(address); }
 
