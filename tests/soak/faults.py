@@ -94,9 +94,10 @@ class Victim:
 
     def stop(self) -> None:
         """For a daemon that has no more calls."""
-        wait_until(lambda: len(self.list_own_processes()) == 1 + WORKERS, "an idle kilnd has other than its spares")
-        metrics = self.daemon.read_metrics()
-        require(metrics["kiln_workers_busy"] == metrics["kiln_queue_bytes"] == 0, "a job outlived its callers")
+        # There may be fewer: a spare that was killed is replaced only after the next job.
+        wait_until(lambda: len(self.list_own_processes()) <= 1 + WORKERS, "an idle kilnd has more than its spares")
+        gauges = ("kiln_workers_busy", "kiln_queue_bytes")
+        wait_until(lambda: not any(map(self.daemon.read_metrics().get, gauges)), "a job outlived its callers")
         require(self.daemon.end(signal.SIGTERM) == 0, "kilnd did not stop cleanly")
         self.check_files()
         require(not list(self.cache.glob("tmp/*")), "a draft was left")
