@@ -1,6 +1,7 @@
 #include "pipeline/FindVendorLibraries.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include <dlfcn.h>
 #include <fstream>
@@ -60,21 +61,23 @@ absl::StatusOr<std::vector<std::string>> loadBitcode(const Search &search, const
 
 VendorLibraries findVendorLibraries(const fs::path &cudaHome, const fs::path &rocmPath) {
   std::error_code ignored;
-  fs::path wheels = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib" / "kiln";
-  auto inCuda = [&](const std::string &name, const std::string &wheel, std::vector<fs::path> folders) {
+  fs::path programs = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  fs::path wheels = programs.parent_path() / "lib" / "kiln";
+  // Quoted for a shell.
+  std::string fetch = "'" + absl::StrReplaceAll((programs / "kiln-fetch-nvidia").string(), {{"'", R"('\'')"}}) + "'";
+  auto inCuda = [&](const std::string &name, std::vector<fs::path> folders) {
     return Search{.name = name,
                   .roots = {cudaHome, "/usr/local/cuda", wheels / "nvidia" / "cu13"},
                   .folders = std::move(folders),
-                  .remedy = absl::StrCat("set CUDA_HOME to CUDA 13, or run `pip install --no-deps --target ",
-                                         wheels.string(), " '", wheel, "==13.0.*'`, and restart it")};
+                  .remedy = absl::StrCat("set CUDA_HOME to CUDA 13, or run `", fetch, "`, and restart it")};
   };
   Search inRocm{.name = "ROCm's device libraries",
                 .roots = {rocmPath, "/opt/rocm", "/usr/lib/" KILN_LIBRARY_ARCHITECTURE},
                 .folders = {"amdgcn/bitcode"},
                 .remedy = "set ROCM_PATH, or run `apt-get install rocm-device-libs`, and restart it"};
-  return {.nvJitLink = loadLibrary(inCuda("nvJitLink", "nvidia-nvjitlink", {"lib64", "lib"}), "libnvJitLink.so.13"),
-          .nvFatbin = loadLibrary(inCuda("nvFatbin", "nvidia-nvfatbin", {"lib64", "lib"}), "libnvfatbin.so.13"),
-          .libdevice = loadBitcode(inCuda("libdevice", "nvidia-nvvm", {"nvvm/libdevice"}), {"libdevice.10.bc"}),
+  return {.nvJitLink = loadLibrary(inCuda("nvJitLink", {"lib64", "lib"}), "libnvJitLink.so.13"),
+          .nvFatbin = loadLibrary(inCuda("nvFatbin", {"lib64", "lib"}), "libnvfatbin.so.13"),
+          .libdevice = loadBitcode(inCuda("libdevice", {"nvvm/libdevice"}), {"libdevice.10.bc"}),
           .rocmDeviceLibraries = loadBitcode(inRocm, {"ocml.bc", "ockl.bc"})};
 }
 

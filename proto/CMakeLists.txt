@@ -37,7 +37,9 @@ kiln_proto_library(kiln_proto ${services}
   kiln/v1/vulkan.proto
   PUBLIC protobuf::libprotobuf)
 kiln_proto_library(kiln_proto_grpc GRPC ${services} PUBLIC kiln_proto gRPC::grpc++)
-kiln_proto_library(kiln_proto_internal
-  kiln/internal/v1/history.proto
-  kiln/internal/v1/job.proto
-  PUBLIC kiln_proto)
+if(NOT KILN_CLIENT_ONLY)
+  kiln_proto_library(kiln_proto_internal
+    kiln/internal/v1/history.proto
+    kiln/internal/v1/job.proto
+    PUBLIC kiln_proto)
+endif()

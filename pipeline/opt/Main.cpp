@@ -12,6 +12,7 @@
 #include "pipeline/opt/Reproducer.h"
 #include "pipeline/schedule/Passes.h"
 #include "pipeline/tensor/Passes.h"
+#include "support/Version.h"
 
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/Signals.h>
@@ -57,6 +58,7 @@ int main(int argc, char **argv) {
 
   llvm::cl::opt<std::string> reproducer("reproducer", llvm::cl::value_desc("folder"),
                                         llvm::cl::desc("Run the job that kiln saved there, with no sandbox"));
+  llvm::cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "kiln-opt " << kiln::getVersion() << '\n'; });
   auto [input, output] = mlir::registerAndParseCLIOptions(argc, argv, "Kiln's passes\n", registry);
   if (reproducer.getNumOccurrences() == 0)
     return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, input, output, registry));

@@ -106,7 +106,7 @@ def test_unusable_vendor_library_turns_off_only_what_needs_it(start_server, exam
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("damaged")
     bare = start_server(env={"CUDA_HOME": tmp_path})
-    assert "nvidia-nvjitlink==13.0" in Compiled(bare, DIVIDE, "-t", "sm_90", status=3).stderr
+    assert "/bin/kiln-fetch-nvidia" in Compiled(bare, DIVIDE, "-t", "sm_90", status=3).stderr
     assert "libdevice is damaged" in Compiled(bare, example, "-t", "compute_90", status=3).stderr
     assert ".entry k" in Compiled(bare, DIVIDE, "-t", "compute_90").text(".ptx")
     assert Compiled(bare, example, "-t", "gfx942").file(".hsaco").startswith(b"\x7fELF")

@@ -5,6 +5,7 @@
 #include "server/worker/main/HotPages.h"
 #include "server/worker/main/ToolchainId.h"
 #include "support/Units.h"
+#include "support/Version.h"
 
 #include <absl/strings/strip.h>
 
@@ -108,6 +109,9 @@ int main(int argc, char **argv) {
       cudaHome = std::string(argument);
     } else if (absl::ConsumePrefix(&argument, "--rocm-path=")) {
       rocmPath = std::string(argument);
+    } else if (argument == "--version") {
+      std::cout << "kiln-worker " << kiln::getVersion() << '\n';
+      return EXIT_SUCCESS;
     } else {
       std::cerr << "usage: kiln-worker [--cuda-home=DIR] [--rocm-path=DIR]\nkilnd starts this program by itself.\n";
       return 2;
