@@ -256,7 +256,7 @@ struct kiln_context {
                             uint64_t bytes, void **address);
 
   /* Calls `task(closure, i)` for each i below `count`, on any threads and in any order, and returns when all have
-   * ended. A task may call `allocate` and `release`. Only code for a CPU uses it; if it is null, one thread does all. */
+   * ended. A task may call `allocate` and `release`. Only CPU code uses it; if it is null, one thread does all. */
   void (*parallel_for)(kiln_context *context, uint64_t count, void (*task)(void *closure, uint64_t index),
                        void *closure);
 

@@ -15,6 +15,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import grpc
 
@@ -40,7 +41,9 @@ def serve(cache: Path, *flags: str) -> Iterator[Daemon]:
 
 class Caller:
     def __init__(self, channel: grpc.Channel, messages: Messages) -> None:
-        self.call = channel.unary_unary(COMPILE, response_deserializer=messages.response.FromString)
+        self.call: grpc.UnaryUnaryMultiCallable[bytes, Any] = channel.unary_unary(
+            COMPILE, response_deserializer=messages.response.FromString
+        )
         self.request = messages.request(module=MODULE, targets=["sm_90"]).SerializeToString()
 
     def time_call(self, source: str) -> float:

@@ -83,7 +83,9 @@ def test_any_folder_name_works(local, name):
     assert [local.compile(), local.compile()] == ["COMPILED", "MEMORY"]
     assert "misses" in local.kiln("cache", "stats").stdout
     socket = local.kiln("server", "start").stdout.strip().removeprefix("unix:")
-    assert socket.startswith(f"/tmp/kiln-{os.geteuid()}/" if len(name) > 100 or "," in name else str(local.cache.parent))
+    assert socket.startswith(
+        f"/tmp/kiln-{os.geteuid()}/" if len(name) > 100 or "," in name else str(local.cache.parent)
+    )
 
 
 def test_every_spelling_of_a_folder_has_one_daemon(local, tmp_path):
