@@ -45,7 +45,9 @@ def test_each_option_kind_target_and_byte_changes_the_key(start_server):
     variants = [{}, *({"options": {"opt_level": level}} for level in range(3))]
     # The server lists the options, so a new switch is tested too.
     switches = [field.name for field in api.message("Options").DESCRIPTOR.fields if field.type == field.TYPE_BOOL]
-    variants += [{"options": {name: True}} for name in switches]
+    # One changes only host code, and is left out of the key of a job that returns none.
+    variants += [{"options": {name: True}} for name in switches if name != "print_buffers"]
+    variants += [{"options": {"print_buffers": True}, "kinds": ["ARTIFACT_KIND_MLIR"]}]
     variants += [{"kinds": [f"ARTIFACT_KIND_{kind}"]} for kind in ["ASM", "LLVM", "MLIR"]]
     replies = [api.compile(STATIC, "gfx942", **variant) for variant in variants]
     replies += [api.compile(STATIC, target) for target in ["gfx942:xnack-", "gfx90a", "sm_90", "compute_90"]]
@@ -54,7 +56,7 @@ def test_each_option_kind_target_and_byte_changes_the_key(start_server):
     assert len({contents(reply)[0][0] for reply in replies}) == len(replies)
 
     same = api.compile(STATIC, "GFX942", options={"opt_level": 3}, kinds=["ARTIFACT_KIND_BINARY"], file_name="b.mlir")
-    assert sources(same) == ["MEMORY"]
+    assert sources(same) == sources(api.compile(STATIC, "gfx942", options={"print_buffers": True})) == ["MEMORY"]
 
 
 @pytest.mark.parametrize(
