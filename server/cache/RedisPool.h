@@ -17,7 +17,7 @@ namespace kiln {
 class RedisPool {
 public:
   /// Waits for the first attempt to connect, but not much longer than the timeout. One that fails is no error.
-  explicit RedisPool(RedisOptions options);
+  explicit RedisPool(RedisOptions given);
 
   /// A failure has been counted and logged.
   absl::StatusOr<RedisReply> call(const RedisCommand &command);

@@ -50,7 +50,7 @@ struct SchedulerStats {
 class Scheduler {
 public:
   /// Runs as many jobs at once as the pool has workers. No call to `run` may outlast the scheduler.
-  Scheduler(Cache &cache, WorkerPool &pool, SchedulerOptions options = {});
+  Scheduler(Cache &cache, WorkerPool &pool, SchedulerOptions given = {});
 
   /// Runs tasks that have one module side by side, and returns their answers in the same order. The error is the
   /// caller's own, that of `makeFullError`, UNAVAILABLE from the pool, or NOT_FOUND if a worker needs a module that is
