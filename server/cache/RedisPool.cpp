@@ -9,6 +9,12 @@ constexpr std::chrono::seconds kRetryInterval(1);
 /// While all is well, the name and the authorities are looked up again this seldom.
 constexpr std::chrono::seconds kRouteAge(30);
 
+/// Tries a real look-up. A server that holds back writes, as in a failover, answers a PING but would stall every call.
+absl::Status probe(const RedisOptions &options, const RedisRoute &route) {
+  absl::StatusOr<std::unique_ptr<RedisConnection>> connection = RedisConnection::open(options, route);
+  return connection.ok() ? (*connection)->call({"GETEX", "kiln:entry:none", "PX", "1"}).status() : connection.status();
+}
+
 } // namespace
 
 RedisPool::RedisPool(RedisOptions given)
@@ -55,11 +61,11 @@ absl::StatusOr<std::unique_ptr<RedisConnection>> RedisPool::takeConnection() {
 void RedisPool::watch(const std::stop_token &stop) {
   while (!stop.stop_requested()) {
     absl::StatusOr<RedisRoute> found = RedisRoute::find(options);
-    absl::Status status = found.ok() ? RedisConnection::open(options, *found).status() : found.status();
+    absl::Status status = found.ok() ? probe(options, *found) : found.status();
 
     std::unique_lock lock(mutex);
     if (status.ok())
-      route = *std::move(found);
+      route = *found;
     // A name server that fails says nothing about connections that work.
     if (found.ok() || !health || !health->ok())
       setHealth(status);

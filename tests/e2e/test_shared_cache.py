@@ -122,6 +122,26 @@ def test_hung_redis_costs_one_timeout_and_is_used_again_when_it_is_back(start_se
     assert len(redis.ask("KEYS", "kiln:entry:*")) == 1
 
 
+@pytest.mark.parametrize(
+    ("begin", "end", "cause"),
+    [
+        ("CLIENT PAUSE 3600000 WRITE", "CLIENT UNPAUSE", "did not answer"),
+        ("ACL SETUSER default -getex", "ACL SETUSER default +getex", "NOPERM"),
+    ],
+)
+def test_redis_that_answers_pings_but_no_look_ups_counts_as_down(start_server, redis, example, begin, end, cause):
+    assert redis.ask(*begin.split()) == ["OK"]
+    server = start_server(
+        "--shared-cache", redis.url, "--shared-cache-timeout", "2s", "--metrics-listen", "127.0.0.1:0"
+    )
+    assert not is_up(server)
+    assert cause in server.read_log("the shared cache is down")[0]["error"]
+    assert get_source(server, example) == "COMPILED"
+    assert server.read_metrics()['kiln_cache_faults_total{tier="shared"}'] == 0
+    assert redis.ask(*end.split()) == ["OK"]
+    wait_until(lambda: is_up(server))
+
+
 def test_server_starts_without_redis_and_finds_it_later(start_replica, redis, example):
     redis.kill()
     server = start_replica()
