@@ -81,6 +81,10 @@ absl::Status Connection::callAny(Start start, const CompileCallOptions &call, Di
   absl::Time retryLimit = absl::InfiniteFuture();
   std::map<std::string, Attempt> lastByServer;
   bool reached = false;
+  auto isFirstContact = [this] {
+    absl::MutexLock lock(&mutex);
+    return lastContact == absl::InfinitePast();
+  };
   for (Backoff backoff;;) {
     std::vector<Replicas> found = servers.find(staleBefore, call.deadline);
     std::vector<Attempt> failures;
@@ -100,7 +104,8 @@ absl::Status Connection::callAny(Start start, const CompileCallOptions &call, Di
     const absl::Time now = staleBefore = absl::Now();
     retryLimit = std::min(retryLimit, now + options.retryTime);
     reached = reached || std::ranges::any_of(failures, hasReached);
-    if (!reached && std::ranges::count(failures, End::Unreachable, &Attempt::end) == 0)
+    // Once the settings have worked, what looks like a mismatch may be a proxy whose server is restarting.
+    if (isFirstContact() && std::ranges::count(failures, End::Unreachable, &Attempt::end) == 0)
       return summarize(failures, "");
     const absl::Time limit = reached ? retryLimit : std::min(retryLimit, getOutageLimit(begun));
     const absl::Time earliest = std::max(now, std::ranges::min(failures, {}, &Attempt::notBefore).notBefore);

@@ -10,7 +10,7 @@ import grpc
 import kiln
 import pytest
 from certificates import Authority
-from conftest import wait_until
+from conftest import PATIENCE, wait_until
 from kiln.v1.compiler_service_pb2 import CompileRequest, CompileResponse, CompileStreamRequest, CompileStreamResponse
 from python_client import DOUBLE, pad
 from python_client import client as client
@@ -135,6 +135,24 @@ def test_name_stands_for_all_its_addresses_as_they_change(start_server, server):
     wait_until(lambda: client.compile(DOUBLE, "gfx942") and new.api.status().requests)
     new.stop()
     assert all(client.compile(DOUBLE, "gfx942").binary for _ in range(10))
+
+
+def test_proxy_without_a_server_is_waited_for_by_a_client_that_has_had_an_answer(start_server, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "socket"
+    server = start_server(listen=f"unix:{path}")
+    client = kiln.Client(f"unix:{path}")
+    client.get_capabilities()
+    # Otherwise the call would find its connection lost, which is always a reason to try again.
+    client.close()
+    server.stop()
+    with ThreadPoolExecutor() as pool:
+        with socket.create_server(str(path), family=socket.AF_UNIX) as proxy:
+            proxy.settimeout(PATIENCE)
+            call = pool.submit(client.get_capabilities)
+            proxy.accept()[0].close()
+        path.unlink()
+        start_server(listen=f"unix:{path}")
+        assert call.result().targets
 
 
 def test_no_server_gives_each_reason(tmp_path):

@@ -2,6 +2,7 @@
 #include "tests/unit/client/ScriptedServer.h"
 #include "tests/unit/client/TemporaryFolder.h"
 
+#include <absl/time/clock.h>
 #include <gmock/gmock.h>
 #include <openssl/pem.h>
 
@@ -93,6 +94,25 @@ TEST(Certificates, MayBeRotatedUnderOneClient) {
   EXPECT_EQ(client->compile({}).status(), absl::OkStatus());
   std::ofstream(access.clientCert) << trusted.substr(0, trusted.size() / 2);
   EXPECT_EQ(client->compile({}).status(), absl::OkStatus());
+}
+
+TEST(Mismatch, EndsACallAtOnceOnlyIfNoServerHasEverAnswered) {
+  TemporaryFolder folder;
+  const ClientOptions options{.server = "unix:" + folder.path + "/socket", .retryTime = absl::InfiniteDuration()};
+  std::optional<ScriptedServer> server(options.server);
+  auto client = Client::create(options).value();
+  EXPECT_EQ(client->compile({}).status(), absl::OkStatus());
+
+  // To a client without TLS, this one closes each connection, as a proxy does that has no server.
+  const std::string identity = makeIdentity();
+  grpc::SslServerCredentialsOptions tls;
+  tls.pem_key_cert_pairs = {{identity, identity}};
+  server.emplace(options.server, grpc::SslServerCredentials(tls));
+  EXPECT_THAT(Client::create(options).value()->compile({}).status().ToString(), HasSubstr("closed the connection"));
+  // This call finds the old connection lost, which is always a reason to try again.
+  EXPECT_FALSE(client->compile({}, {.deadline = absl::Now() + absl::Milliseconds(200)}).ok());
+  auto comeBack = [&](const Wait &) { server.emplace(options.server); };
+  EXPECT_EQ(client->compile({}, {.onWait = comeBack}).status(), absl::OkStatus());
 }
 
 } // namespace

@@ -72,7 +72,8 @@ class Connection:
             now = stale_before = time.monotonic()
             retry_limit = min(retry_limit, now + retry_time)
             reached = reached or any(setback.end in _REACHED for setback in setbacks)
-            if not reached and all(setback.end == End.MISMATCHED for setback in setbacks):
+            # Once the settings have worked, what looks like a mismatch may be a proxy whose server is restarting.
+            if self._last_contact == -math.inf and all(setback.end == End.MISMATCHED for setback in setbacks):
                 raise _summarize(setbacks)
             limit = retry_limit if reached else min(retry_limit, self._get_outage_limit(begun))
             earliest = max(now, min(setback.not_before for setback in setbacks))
