@@ -7,6 +7,7 @@
 #include "client/cli/ProgressLine.h"
 #include "client/cli/Report.h"
 #include "client/cli/Text.h"
+#include "client/runtime/AbiFamily.h"
 #include "client/runtime/ThisCpu.h"
 
 #include <absl/strings/str_cat.h>
@@ -17,11 +18,6 @@
 
 namespace kiln {
 namespace {
-
-kiln_family getFamily(const Target &target) {
-  constexpr kiln_family kFamilies[] = {KILN_CUDA, KILN_ROCM, KILN_VULKAN, KILN_CPU};
-  return kFamilies[static_cast<size_t>(target.getFamily())];
-}
 
 ExitStatus printIr(const v1::CompileResponse &response) {
   std::string text;

@@ -1,6 +1,7 @@
 /// The functions of include/kiln/runtime.h.
 #include "include/kiln/runtime.h"
 
+#include "client/runtime/AbiFamily.h"
 #include "client/runtime/Context.h"
 #include "client/runtime/ThisCpu.h"
 #include "client/runtime/vulkan/VulkanDevice.h"
@@ -64,11 +65,6 @@ int32_t guard(absl::FunctionRef<absl::Status()> action) {
   if (!status.ok())
     lastError = std::string(status.message());
   return toStatus(status.code());
-}
-
-kiln_family getFamily(const Target &target) {
-  constexpr kiln_family kFamilies[] = {KILN_CUDA, KILN_ROCM, KILN_VULKAN, KILN_CPU};
-  return kFamilies[static_cast<size_t>(target.getFamily())];
 }
 
 absl::StatusOr<std::unique_ptr<Context>> createContext(const Library &library, const std::vector<Target> &targets) {

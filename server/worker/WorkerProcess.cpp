@@ -16,17 +16,16 @@
 namespace kiln {
 namespace {
 
-/// Jobs run on a stack of their own. How deeply a module may nest then does not depend on the `ulimit` of whoever
-/// started the daemon, and a stack that grows never meets the memory limit, which would look like a crash.
-constexpr size_t kStackBytes = kJobStackBytes;
 constexpr size_t kGuardBytes = 1 * kMiB;
 
+/// Jobs run on a stack of their own. How deeply a module may nest then does not depend on the `ulimit` of whoever
+/// started the daemon, and a stack that grows never meets the memory limit, which would look like a crash.
 absl::StatusOr<std::span<char>> mapStack() {
-  void *memory = mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE,
+  void *memory = mmap(nullptr, kGuardBytes + kJobStackBytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (memory == MAP_FAILED || mprotect(memory, kGuardBytes, PROT_NONE) != 0)
     return absl::ErrnoToStatus(errno, "cannot map the workers' stack");
-  return std::span(static_cast<char *>(memory) + kGuardBytes, kStackBytes);
+  return std::span(static_cast<char *>(memory) + kGuardBytes, kJobStackBytes);
 }
 
 /// `body` must not return.
