@@ -10,7 +10,7 @@ RUN apt-get update --quiet \
       lld-22 liblld-22-dev llvm-22-dev libmlir-22-dev mlir-22-tools \
       libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc \
       libabsl-dev libcli11-dev libseccomp-dev libspdlog-dev libssl-dev libzstd-dev \
-      libcivetweb-dev libhiredis-dev nlohmann-json3-dev prometheus-cpp-dev \
+      libcivetweb-dev libhiredis-dev libjemalloc-dev nlohmann-json3-dev prometheus-cpp-dev \
       libvulkan-dev spirv-headers spirv-tools \
  && apt-get clean
 

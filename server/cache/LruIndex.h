@@ -58,8 +58,10 @@ public:
 
   /// Replaces any item with the same key.
   void addNewest(Item item) {
-    erase(item.key);
-    insert(items.end(), std::move(item));
+    if (!use(item.key))
+      return insert(items.end(), std::move(item));
+    bytes = bytes - items.back().bytes + item.bytes;
+    items.back() = std::move(item);
   }
 
   /// Does nothing if the key is present.

@@ -8,3 +8,7 @@ kiln_library(kiln_daemon
   PRIVATE CLI11::CLI11)
 
 kiln_program(kilnd Main.cpp PRIVATE kiln_daemon absl::synchronization)
+# It serves hits faster than glibc's allocator. A sanitizer brings its own.
+if(NOT KILN_SANITIZE)
+  target_link_libraries(kilnd PRIVATE PkgConfig::jemalloc)
+endif()

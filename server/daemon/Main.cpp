@@ -2,13 +2,11 @@
 
 #include "server/daemon/CommandLine.h"
 #include "server/daemon/Daemon.h"
-#include "support/Units.h"
 
 #include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/support/log.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -17,11 +15,13 @@
 #include <csignal>
 #include <thread>
 
+/// jemalloc's settings: an idle daemon gives freed memory back within a second.
+const char *malloc_conf = "background_thread:true,dirty_decay_ms:1000"; // NOLINT: jemalloc looks for this name.
+
 namespace kiln {
 namespace {
 
 constexpr int kExitUsage = 2;
-constexpr std::chrono::seconds kTrimInterval(1);
 
 void prepareProcess() {
   // If a standard stream were closed, the log could end up in whatever file took its number.
@@ -78,26 +78,11 @@ void stopOnSignal(const std::shared_ptr<Lifecycle> &lifecycle) {
   }).detach();
 }
 
-/// Left alone, each of glibc's arenas, of which there are eight for each processor, keeps the most that it ever held.
-std::jthread returnFreedMemory() {
-  // These would otherwise rise with each large block that is freed, and `malloc_trim` leaves the top of an arena.
-  mallopt(M_MMAP_THRESHOLD, 1 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 1 * kMiB);
-  return std::jthread([](const std::stop_token &stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any never;
-    while (!never.wait_for(lock, stop, kTrimInterval, [&] { return stop.stop_requested(); }))
-      malloc_trim(0);
-  });
-}
-
 absl::Status serve(const Settings &settings) {
   prepareProcess();
   startLog(settings.logLevel);
   auto lifecycle = std::make_shared<Lifecycle>();
   stopOnSignal(lifecycle);
-  std::jthread trimmer = returnFreedMemory();
   return runDaemon(settings, *lifecycle);
 }
 

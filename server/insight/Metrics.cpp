@@ -3,6 +3,7 @@
 #include "pipeline/target/Target.h"
 #include "support/Version.h"
 
+#include <absl/functional/function_ref.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -99,14 +100,28 @@ struct Metrics::Counted {
     return stageNames.contains(name) ? name : "other";
   }
 
+  /// Finding a series by its labels takes a tenth of a hit's time, so those of every call are remembered.
+  template <typename Key>
+  void increment(std::map<Key, prometheus::Counter *> &known, Key key,
+                 absl::FunctionRef<prometheus::Counter &()> find) {
+    std::scoped_lock lock(mutex);
+    prometheus::Counter *&counter = known[std::move(key)];
+    if (!counter)
+      counter = &find();
+    counter->Increment();
+  }
+
   using Counters = prometheus::Family<prometheus::Counter>;
   using Histograms = prometheus::Family<prometheus::Histogram>;
 
   prometheus::Registry registry;
   Counters &requests, &results, &jobs;
   Histograms &requestTime, &queueTime, &stageTime;
+  /// Guards the next three members.
   std::mutex mutex;
   std::set<std::string> stageNames;
+  std::map<std::pair<std::string, std::string>, prometheus::Counter *> knownRequests;
+  std::map<std::tuple<std::string, std::string, v1::Source, v1::Outcome>, prometheus::Counter *> knownResults;
 
   Counted()
       : requests(addCounter("kiln_requests_total", "Compile calls that have ended.")),
@@ -128,7 +143,10 @@ Metrics::~Metrics() = default;
 void Metrics::countRequest(const RequestRecord &record, const Reply &reply) {
   ++requests;
   requestsTurnedAway += getRetryHint(reply.status()).has_value();
-  counted->requests.Add({{"tenant", record.tenant}, {"outcome", getOutcomeName(reply)}}).Increment();
+  const std::string outcome = getOutcomeName(reply);
+  counted->increment(counted->knownRequests, {record.tenant, outcome}, [&]() -> auto & {
+    return counted->requests.Add({{"tenant", record.tenant}, {"outcome", outcome}});
+  });
   if (!reply.ok())
     return;
 
@@ -136,13 +154,16 @@ void Metrics::countRequest(const RequestRecord &record, const Reply &reply) {
   for (const auto *results : {&reply->results(), &reply->bundles()}) {
     for (const v1::Result &result : *results) {
       waited |= result.source() == v1::SOURCE_COMPILED || result.source() == v1::SOURCE_JOINED;
-      absl::StatusOr<Target> target = Target::parse(result.target().substr(0, result.target().find(',')));
-      counted->results
-          .Add({{"tenant", record.tenant},
-                {"family", target.ok() ? std::string(getName(target->getFamily())) : ""},
-                {"source", getName(result.source())},
-                {"outcome", getName(result.outcome())}})
-          .Increment();
+      // A bundle names all of its targets, and features do not change the family.
+      const std::string chip = result.target().substr(0, result.target().find_first_of(",:"));
+      counted->increment(
+          counted->knownResults, {record.tenant, chip, result.source(), result.outcome()}, [&]() -> auto & {
+            absl::StatusOr<Target> target = Target::parse(chip);
+            return counted->results.Add({{"tenant", record.tenant},
+                                         {"family", target.ok() ? std::string(getName(target->getFamily())) : ""},
+                                         {"source", getName(result.source())},
+                                         {"outcome", getName(result.outcome())}});
+          });
     }
   }
   counted->requestTime.Add({{"cache", waited ? "miss" : "hit"}}, kSeconds)

@@ -28,14 +28,19 @@ spdlog::logger &getLogger() {
   return *logger;
 }
 
-Json addFields(Json object, const LogFields &fields) {
+Json makeObject(const char *message, const LogFields &fields) {
+  Json object = Json::object();
+  // Growing would copy every member.
+  object.get_ref<Json::object_t &>().reserve(fields.size() + 1);
+  if (message)
+    object["message"] = message;
   for (const auto &[name, value] : fields) {
     if (const auto *text = std::get_if<std::string>(&value)) {
       if (!text->empty())
         object[name] = text->size() > kLongestText ? text->substr(0, kLongestText) + "..." : *text;
     } else if (const auto *list = std::get_if<std::vector<LogFields>>(&value)) {
       for (const LogFields &item : *list)
-        object[name].push_back(addFields(Json::object(), item));
+        object[name].push_back(makeObject(/*message=*/nullptr, item));
     } else if (const auto *number = std::get_if<uint64_t>(&value)) {
       object[name] = *number;
     } else {
@@ -54,8 +59,7 @@ bool isLogged(LogLevel level) { return getLogger().should_log(toSpdlog(level)); 
 void writeLog(LogLevel level, const char *message, const LogFields &fields) {
   if (!isLogged(level))
     return;
-  std::string line =
-      addFields({{"message", message}}, fields).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  std::string line = makeObject(message, fields).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
   // The pattern has opened the object.
   getLogger().log(toSpdlog(level), std::string_view(line).substr(1));
 }

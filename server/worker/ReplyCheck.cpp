@@ -59,6 +59,17 @@ const char *findFault(const Job &job, const JobResult &reply) {
   return nullptr;
 }
 
+/// The library's call leaves an empty set of fields in every message, which each hit would copy and walk. Parsing anew
+/// drops those.
+void discardUnknownFields(JobResult &reply) {
+  reply.DiscardUnknownFields();
+  auto artifacts = std::move(*reply.mutable_result()->mutable_artifacts());
+  JobResult lean;
+  lean.ParseFromString(reply.SerializeAsString());
+  *lean.mutable_result()->mutable_artifacts() = std::move(artifacts);
+  reply = std::move(lean);
+}
+
 } // namespace
 
 bool isStageName(std::string_view name) {
@@ -74,7 +85,7 @@ absl::StatusOr<JobResult> readReply(const Job &job, std::string_view bytes) {
   if (const char *fault = findFault(job, reply))
     return absl::DataLossError(fault);
 
-  reply.DiscardUnknownFields();
+  discardUnknownFields(reply);
   v1::Result &result = *reply.mutable_result();
   result.clear_target();
   result.clear_source();

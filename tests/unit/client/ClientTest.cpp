@@ -57,6 +57,7 @@ TEST_F(ClientTest, ThreadsShareOneDaemonAndOneCompile) {
   }
   threads.clear();
   EXPECT_EQ(client->getStatus().value().jobs_started(), 1);
+  EXPECT_EQ(client->getCacheStats().value().memory().entries(), 1);
 }
 
 TEST_F(ClientTest, OutlivesItsDaemon) {

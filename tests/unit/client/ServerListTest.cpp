@@ -22,8 +22,10 @@ void compileAtOnce(Client &client) {
 }
 
 void compileUntilCalled(Client &client, ScriptedServer &server) {
-  while (server.getCalls().empty() && !testing::Test::HasFailure())
+  const absl::Time deadline = absl::Now() + absl::Minutes(2);
+  while (server.getCalls().empty() && !testing::Test::HasFailure() && absl::Now() < deadline)
     compileAtOnce(client);
+  EXPECT_FALSE(server.getCalls().empty());
 }
 
 TEST(Address, ListIsSplitAtCommas) {
