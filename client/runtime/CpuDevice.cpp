@@ -2,6 +2,9 @@
 #include "client/runtime/Devices.h"
 #include "client/runtime/ThisCpu.h"
 #include "support/ByteSize.h"
+#include "support/Units.h"
+
+#include <sys/mman.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -9,6 +12,15 @@
 
 namespace kiln {
 namespace {
+
+/// They save a large buffer nearly all of its page faults, and a kernel nearly all of its misses of the TLB.
+void askForHugePages(void *address, uint64_t bytes) {
+  constexpr uint64_t kHugePageBytes = 2 * kMiB;
+  uint64_t skipped = -reinterpret_cast<uintptr_t>(address) % kHugePageBytes;
+  // It is only advice, which a system may refuse.
+  if (bytes >= skipped + kHugePageBytes)
+    ::madvise(static_cast<char *>(address) + skipped, (bytes - skipped) & -kHugePageBytes, MADV_HUGEPAGE);
+}
 
 class CpuDevice final : public Device {
 public:
@@ -27,6 +39,7 @@ public:
     void *address = nullptr;
     if (::posix_memalign(&address, kAlignment, bytes) != 0)
       return absl::ResourceExhaustedError("there is no memory for " + formatByteSize(bytes));
+    askForHugePages(address, bytes);
     return address;
   }
 

@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<Device>> openDevice(kiln_family family) {
   case KILN_VULKAN:
     return recycle(openVulkanDevice());
   case KILN_CPU:
-    return openCpuDevice();
+    return recycle(openCpuDevice());
   }
   return absl::NotFoundError("there is no such family of devices");
 }

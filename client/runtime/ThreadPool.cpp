@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <system_error>
 
 namespace kiln {
@@ -15,6 +15,13 @@ unsigned countUsableCpus() {
   cpu_set_t cpus;
   return ::sched_getaffinity(::getpid(), sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus)
                                                                    : std::thread::hardware_concurrency();
+}
+
+/// Waking a thread takes tens of microseconds, and the next loop or the end of a task often comes sooner than that.
+void spinUntil(absl::FunctionRef<bool()> isDone) {
+  auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!isDone() && std::chrono::steady_clock::now() < end)
+    std::this_thread::yield();
 }
 
 } // namespace
@@ -30,8 +37,8 @@ struct ThreadPool::Loop {
   /// Or else a result would depend on which thread computed it.
   std::fenv_t floatMode = {};
   std::atomic<uint64_t> next = 0;
-  /// Guarded by the pool's mutex.
-  unsigned helperCount = 0;
+  /// Changed only under the pool's mutex.
+  std::atomic<unsigned> helperCount = 0;
 };
 
 ThreadPool::ThreadPool(unsigned helperCount) {
@@ -65,10 +72,12 @@ void ThreadPool::run(uint64_t count, absl::FunctionRef<void(uint64_t)> task) {
     absl::MutexLock lock(&mutex);
     open.push_back(&loop);
   }
+  ++startedLoops;
   for (uint64_t woken = 0; woken < std::min<uint64_t>(count - 1, helpers.size()); ++woken)
     changed.Signal();
   loop.work();
 
+  spinUntil([&] { return loop.helperCount == 0; });
   absl::MutexLock lock(&mutex);
   open.remove(&loop);
   mutex.Await(absl::Condition(+[](Loop *ending) { return ending->helperCount == 0; }, &loop));
@@ -84,13 +93,20 @@ ThreadPool::Loop *ThreadPool::join() {
   return open.front();
 }
 
+bool ThreadPool::leave(Loop *loop) {
+  absl::MutexLock lock(&mutex);
+  open.remove(loop);
+  --loop->helperCount;
+  return open.empty();
+}
+
 void ThreadPool::help() {
   while (Loop *loop = join()) {
     std::fesetenv(&loop->floatMode);
     loop->work();
-    absl::MutexLock lock(&mutex);
-    open.remove(loop);
-    --loop->helperCount;
+    uint64_t seen = startedLoops;
+    bool isIdle = leave(loop);
+    spinUntil([&] { return !isIdle || startedLoops != seen; });
   }
 }
 

@@ -3,6 +3,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/synchronization/mutex.h>
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <thread>
@@ -32,12 +33,16 @@ private:
   void help();
   /// Waits for a loop and joins it. Null when the pool ends.
   Loop *join();
+  /// For a loop that has no more tasks to hand out. Says whether no other one is open.
+  bool leave(Loop *loop);
 
   absl::Mutex mutex;
   absl::CondVar changed;
   /// Those that may still have tasks to hand out, the oldest first.
   std::list<Loop *> open ABSL_GUARDED_BY(mutex);
   bool isEnding ABSL_GUARDED_BY(mutex) = false;
+  /// What a helper watches for a moment before it sleeps.
+  std::atomic<uint64_t> startedLoops = 0;
   std::vector<std::jthread> helpers;
 };
 
