@@ -100,7 +100,9 @@ void Command::shareWords() {
 
 void Command::addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help) {
   // This is only for the help, and takes no word. CLI11 would read a name such as `[a,b]` as a list.
-  app->add_option(placeholder)->description(help)->option_text("...")->expected(0, -1)->allow_extra_args(false);
+  const bool isList = placeholder.ends_with("...");
+  CLI::Option *option = app->add_option(placeholder.substr(0, placeholder.find('.')))->description(help);
+  option->option_text(isList ? "..." : " ")->expected(0, isList ? -1 : 1)->allow_extra_args(false);
   operands = &values;
 }
 

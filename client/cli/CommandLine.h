@@ -41,7 +41,7 @@ public:
   /// May be repeated. Each takes one word as it is, and then any further words that end with `extension`.
   void addFiles(const std::string &name, const std::string &extension, std::vector<std::string> &values,
                 const std::string &help);
-  /// One or more words that are not options.
+  /// The words that are not options. The help offers several if `placeholder` ends in `...`.
   void addOperands(const std::string &placeholder, std::vector<std::string> &values, const std::string &help);
 
   /// Gives the values that a shell offers for the option with the long name `name`. A placeholder such as `on|off`

@@ -102,7 +102,7 @@ ExitStatus runCompile(Client &client, const Arguments &arguments) {
 void addCompileCommand(Command &program) {
   Command &command = program.addSubcommand("compile", "Compile modules for one or more targets");
   auto arguments = std::make_shared<Arguments>();
-  command.addOperands("FILE", arguments->inputs, "MLIR as text or bytecode; - is standard input");
+  command.addOperands("FILE...", arguments->inputs, "MLIR as text or bytecode; - is standard input");
   command.addOption("-o,--output", "DIR/|FILE", arguments->output,
                     "A folder (by default, this one), or a file or - for one artifact; a header goes beside it");
   addEmitOption(command, arguments->kinds);

@@ -144,7 +144,7 @@ ExitStatus runWarm(Client &client, const Arguments &arguments) {
 void addWarmCommand(Command &program) {
   Command &command = program.addSubcommand("warm", "Fill the cache from folders of modules, and list those that fail");
   auto arguments = std::make_shared<Arguments>();
-  command.addOperands("DIR", arguments->folders, "Searched to any depth for .mlir and .mlirbc files");
+  command.addOperands("DIR...", arguments->folders, "Searched to any depth for .mlir and .mlirbc files");
   addEmitOption(command, arguments->kinds);
   command.addOption("-j,--jobs", "N", arguments->jobs, "How many modules to send at a time; by default, 8");
   command.addFlag("--json", arguments->json, "Print each reply as one line of JSON, without the binaries");
