@@ -66,7 +66,7 @@ private:
       return failure();
     if (options.jit() == v1::JIT_FIRST_CALL) {
       std::string request = makeJitRequest(state.bytes, options);
-      HostCompilation compilation{target, job, options, host, "", request, false, stages, result};
+      HostCompilation compilation{target, job, options, host, "", request, false, author, stages, result};
       if (failed(generators.host.makeStub(compilation)))
         return failure();
       job.mutable_kinds()->erase(llvm::find(job.kinds(), v1::ARTIFACT_KIND_LIBRARY));
@@ -107,13 +107,18 @@ private:
     FailureOr<std::vector<v1::Entry>> entries =
         needsEntries ? findEntries(host, tensors.getAlignment()) : std::vector<v1::Entry>();
     hasTensors = isTensorProgram(host);
-    if (failed(entries) || (hasTensors && failed(tensors.makeFusions())) ||
-        failed(stages.run("map", host, addMappingPasses)) || (hasTensors && failed(tensors.schedule())))
+    if (failed(entries) || (hasTensors && failed(tensors.makeFusions())))
+      return failure();
+    author = hasTensors && tensors.areAllLoopsFusions() ? Author::Schedules : Author::User;
+    if (failed(stages.run("map", host, addMappingPasses)) || (hasTensors && failed(tensors.schedule())))
       return failure();
     auto addOutline = [&](OpPassManager &passes) {
       addOutlinePasses(passes);
       if (hasTensors)
         passes.addPass(createPassKnowledge());
+      // With line tables, each kernel names its own lines.
+      if (hasTensors && !options.debug_info())
+        passes.addPass(createMergeEqualKernels());
     };
     if (!isCpu && (failed(stages.run("outline", host, addOutline)) ||
                    failed(stages.run("check", host, addCheckPasses)) || (needsEntries && failed(checkHost()))))
@@ -195,7 +200,7 @@ private:
     for (v1::ArtifactKind kind : {v1::ARTIFACT_KIND_ASM, v1::ARTIFACT_KIND_LLVM})
       if (wants(kind))
         result.add_artifacts()->set_kind(kind);
-    Compilation compilation{target, options, ptxVersion, *state.device, std::move(kernels), stages, result};
+    Compilation compilation{target, options, ptxVersion, *state.device, std::move(kernels), author, stages, result};
     if (failed(getBackend().compile(compilation)))
       return failure();
     for (KernelInfo &kernel : compilation.kernels) {
@@ -209,7 +214,7 @@ private:
   LogicalResult compileHost(StringRef code) {
     state.device = nullptr;
     std::string request = options.jit() == v1::JIT_LARGE_TENSORS ? makeJitRequest(state.bytes, options) : "";
-    HostCompilation compilation{target, job, options, host, code, request, isCpu && hasTensors, stages, result};
+    HostCompilation compilation{target, job, options, host, code, request, isCpu && hasTensors, author, stages, result};
     return generators.host.compile(compilation);
   }
 
@@ -228,6 +233,7 @@ private:
   bool isCpu;
   bool needsEntries;
   bool hasTensors = false;
+  Author author = Author::User;
 };
 
 } // namespace

@@ -6,6 +6,8 @@
 #include "pipeline/schedule/Passes.h"
 #include "pipeline/tensor/Passes.h"
 
+#include <mlir/Interfaces/LoopLikeInterface.h>
+
 using namespace mlir;
 
 namespace kiln {
@@ -28,6 +30,18 @@ LogicalResult TensorStages::makeFusions() {
       failed(stages.run("shapes", module, addShapePasses)) || failed(stages.run("fuse", module, addFusionPasses)) ||
       failed(stages.run("bufferize", module,
                         [&](OpPassManager &passes) { addBufferPasses(passes, options.print_buffers()); })));
+}
+
+bool TensorStages::areAllLoopsFusions() const {
+  WalkResult walked = ModuleOp(module).walk<WalkOrder::PreOrder>([](Operation *op) {
+    if (isa<ir::FusionOp>(op))
+      return WalkResult::skip();
+    bool isOwn = op->getName().getDialectNamespace() == "gpu" || op->getNumSuccessors() > 0 ||
+                 (isa<LoopLikeOpInterface>(op) &&
+                  !op->walk([](ir::FusionOp) { return WalkResult::interrupt(); }).wasInterrupted());
+    return isOwn ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return !walked.wasInterrupted();
 }
 
 unsigned TensorStages::chooseIndexBits() const {

@@ -16,6 +16,8 @@ public:
 
   /// From "legalize" to "bufferize".
   mlir::LogicalResult makeFusions();
+  /// Between the two stages: true unless the user has written a kernel, or a loop that computes without a fusion.
+  bool areAllLoopsFusions() const;
   mlir::LogicalResult schedule();
 
 private:

@@ -1,6 +1,6 @@
 """Writes pipeline/math/Coefficients.h. Run it with build/venv/bin/python after changing a fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import fill
@@ -77,21 +77,26 @@ def format_list(head: str, items: list[str]) -> str:
     return head + " = {\n" + fill(", ".join(items) + "};", 120, initial_indent="    ", subsequent_indent="    ")
 
 
-def main() -> None:
-    lines = ["/// Written by scripts/fit_polynomials.py.", "#pragma once", "", '#include "pipeline/math/Formula.h"', ""]
+def write_header(path: Path, script: str, constants: Mapping[str, mp.mpf], tables: list[str], fits: list[Fit]) -> None:
+    lines = [f"/// Written by scripts/{script}.", "#pragma once", "", '#include "pipeline/math/Formula.h"', ""]
     lines += ["// clang-format off", "namespace kiln::formula {", ""]
-    for name, value in CONSTANTS.items():
+    for name, value in constants.items():
         lines.append(f"inline constexpr Constant k{name} = {{{float(value)!r}, {float(value - float(value))!r}}};")
-    words = [f"0x{TURN_BITS >> 32 * word & 0xFFFFFFFF:08X}" for word in reversed(range(TURN_WORDS))]
-    lines += ["", "/// The bits of 1 / (2 pi), from the point on."]
-    lines.append(format_list("inline constexpr uint32_t kTurnsPerRadian[]", words))
-    for fit in FITS:
+    lines += ["", *tables]
+    for fit in fits:
         lines += ["", f"/// {fit.formula}"]
         for suffix, precision in (("F32", 24), ("F64", 53)):
             numbers = [repr(float(number)) for number in find_coefficients(fit, precision)]
             lines.append(format_list(f"inline constexpr double k{fit.name}{suffix}[]", numbers))
         lines.append(f"inline constexpr Polynomial k{fit.name} = {{k{fit.name}F32, k{fit.name}F64}};")
-    OUTPUT.write_text("\n".join([*lines, "", "} // namespace kiln::formula", "// clang-format on", ""]))
+    path.write_text("\n".join([*lines, "", "} // namespace kiln::formula", "// clang-format on", ""]))
+
+
+def main() -> None:
+    words = [f"0x{TURN_BITS >> 32 * word & 0xFFFFFFFF:08X}" for word in reversed(range(TURN_WORDS))]
+    turns = format_list("inline constexpr uint32_t kTurnsPerRadian[]", words)
+    tables = ["/// The bits of 1 / (2 pi), from the point on.", turns]
+    write_header(OUTPUT, Path(__file__).name, CONSTANTS, tables, FITS)
 
 
 if __name__ == "__main__":

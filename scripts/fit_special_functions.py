@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import mpmath as mp
-from fit_polynomials import Fit, find_coefficients, format_list
+from fit_polynomials import Fit, format_list, write_header
 
 OUTPUT = Path(__file__).parent.parent / "pipeline" / "hlo" / "scalar" / "Coefficients.h"
 DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.5)
@@ -60,19 +60,9 @@ CONSTANTS = {"DigammaZeroLessOne": DIGAMMA_ZERO - 1, "Stirling": STIRLING}
 
 
 def main() -> None:
-    lines = ["/// Written by scripts/fit_special_functions.py.", "#pragma once", ""]
-    lines += ['#include "pipeline/math/Formula.h"', "", "// clang-format off", "namespace kiln::formula {", ""]
-    for name, value in CONSTANTS.items():
-        lines.append(f"inline constexpr Constant k{name} = {{{float(value)!r}, {float(value - float(value))!r}}};")
     ratios = [repr(float(mp.bernoulli(k) / mp.factorial(k))) for k in range(2, 26, 2)]
-    lines += ["", "/// B(2k) / (2k)!, from k = 1 on.", format_list("inline constexpr double kBernoulli[]", ratios)]
-    for fit in FITS:
-        lines += ["", f"/// {fit.formula}"]
-        for suffix, precision in (("F32", 24), ("F64", 53)):
-            numbers = [repr(float(number)) for number in find_coefficients(fit, precision)]
-            lines.append(format_list(f"inline constexpr double k{fit.name}{suffix}[]", numbers))
-        lines.append(f"inline constexpr Polynomial k{fit.name} = {{k{fit.name}F32, k{fit.name}F64}};")
-    OUTPUT.write_text("\n".join([*lines, "", "} // namespace kiln::formula", "// clang-format on", ""]))
+    tables = ["/// B(2k) / (2k)!, from k = 1 on.", format_list("inline constexpr double kBernoulli[]", ratios)]
+    write_header(OUTPUT, Path(__file__).name, CONSTANTS, tables, FITS)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/v1/compiler_service.pb.h"
+#include "pipeline/backend/Author.h"
 #include "pipeline/common/StageLog.h"
 #include "pipeline/kernel/Describe.h"
 
@@ -17,6 +18,7 @@ struct Compilation {
   /// Holds one `gpu.module`, rewritten, and no host code. The backend may change it as it likes.
   mlir::ModuleOp device;
   std::vector<KernelInfo> kernels;
+  Author author;
   StageLog &stages;
   /// It comes with one empty artifact for each of BINARY, ASM and LLVM that is wanted. The backend fills those, and
   /// the requirements.

@@ -3,11 +3,13 @@ kiln_mlir_library(kiln_backend
   Backend.cpp
   llvm/CodeGenerator.cpp
   llvm/DeviceLibrary.cpp
+  llvm/HideMasks.cpp
   llvm/KernelResources.cpp
   llvm/LineTables.cpp
   llvm/Linker.cpp
   llvm/LlvmUnit.cpp
   llvm/LowerToLlvm.cpp
+  llvm/Optimizer.cpp
   PASSES Backend
   PUBLIC kiln_kernel
   PRIVATE "${KILN_lldELF_LIBRARY}" "${KILN_lldCommon_LIBRARY}" ZLIB::ZLIB PkgConfig::zstd)

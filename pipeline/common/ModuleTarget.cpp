@@ -42,6 +42,12 @@ bool isForVulkan(ModuleOp module) {
   return name && name.getValue() == StringRef(getName(Family::Vulkan));
 }
 
+bool isForCpu(ModuleOp module) {
+  auto name = module->getAttrOfType<StringAttr>(kTargetAttribute);
+  absl::StatusOr<Target> target = Target::parse(name ? name.getValue() : "");
+  return target.ok() && target->getFamily() == Family::Cpu;
+}
+
 bool hasOnly32BitIntegers(ModuleOp module) {
   if (!isForVulkan(module))
     return false;

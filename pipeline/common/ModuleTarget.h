@@ -17,6 +17,7 @@ mlir::FailureOr<Target> findTarget(mlir::Operation *op);
 
 /// False if the module has no target.
 bool isForVulkan(mlir::ModuleOp module);
+bool isForCpu(mlir::ModuleOp module);
 
 /// True if the module has a target, and that has no i64.
 bool hasOnly32BitIntegers(mlir::ModuleOp module);

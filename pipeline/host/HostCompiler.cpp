@@ -12,6 +12,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/TargetSelect.h>
+#include <mlir/Interfaces/LoopLikeInterface.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
 using namespace mlir;
@@ -63,7 +64,7 @@ public:
     if (failed(lower()) || failed(translate()))
       return failure();
     compilation.stages.start("optimize-host");
-    generator.optimize(*module);
+    generator.optimize(*module, compilation.author);
     if (wantsForCpu(v1::ARTIFACT_KIND_LLVM)) {
       addArtifact(compilation.result, v1::ARTIFACT_KIND_LLVM, "ll", "");
       llvm::raw_string_ostream(*compilation.result.mutable_artifacts()->rbegin()->mutable_data()) << *module;
@@ -190,6 +191,14 @@ FailureOr<Target> findCpu(HostCompilation &compilation) {
   return *cpu;
 }
 
+bool computesInLoops(ModuleOp module) {
+  WalkResult walked = module.walk([](Operation *op) {
+    bool repeats = isa<LoopLikeOpInterface, CallOpInterface>(op) || op->getNumSuccessors() > 0;
+    return repeats ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return walked.wasInterrupted();
+}
+
 std::string getArchitecture(StringRef object) {
   auto file = llvm::object::ObjectFile::createELFObjectFile(llvm::MemoryBufferRef(object, "part"));
   return !file ? toString(file.takeError()) : (*file)->getArch() == llvm::Triple::aarch64 ? "aarch64" : "x86-64";
@@ -210,9 +219,9 @@ LogicalResult HostCompiler::compile(HostCompilation &compilation) {
   if (failed(cpu))
     return failure();
   v1::Options options = compilation.options;
-  // A launcher spends its time in the driver.
+  // A launcher spends its time in the driver, unless it has loops of the user's.
   if (compilation.target.getFamily() != Family::Cpu)
-    options.set_opt_level(std::min(options.opt_level(), 1U));
+    options.set_opt_level(std::min(options.opt_level(), computesInLoops(compilation.module) ? 1U : 0U));
   return HostUnit(compilation, context, *cpu, options).run();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/internal/v1/job.pb.h"
+#include "pipeline/backend/Author.h"
 #include "pipeline/common/StageLog.h"
 #include "pipeline/target/Target.h"
 
@@ -21,6 +22,7 @@ struct HostCompilation {
   llvm::StringRef request;
   /// The module has loops over vectors that Kiln made, whose math must be inlined.
   bool hasVectorMath;
+  Author author;
   StageLog &stages;
   /// It comes with the entries, kernels and requirements. The job's LIBRARY and HEADER are added, and for a CPU all
   /// its other artifacts too.

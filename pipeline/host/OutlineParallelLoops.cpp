@@ -1,5 +1,6 @@
 #include "pipeline/common/CodeBuilder.h"
 #include "pipeline/host/Passes.h"
+#include "pipeline/ir/KilnOps.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -46,7 +47,8 @@ void outline(scf::ParallelOp loop, SymbolTable &symbols) {
   CodeBuilder b(loop);
   Value first = loop.getLowerBound()[0];
   Value step = loop.getStep()[0];
-  auto grain = static_cast<int64_t>(std::ceil(kOpsPerTask / countOps(loop, /*skipped=*/1)));
+  int64_t grain =
+      loop->hasAttr(kTilesAttribute) ? 1 : static_cast<int64_t>(std::ceil(kOpsPerTask / countOps(loop, /*skipped=*/1)));
   Value span = b.createOrFold<arith::MaxSIOp>(b.sub(loop.getUpperBound()[0], first), b.index(0));
   Value count = b.divU(b.add(span, b.sub(step, 1)), step);
   if (getConstantIntValue(count).value_or(INT64_MAX) < 2 * grain)

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
+#include <mlir/IR/Iterators.h>
 #include <mlir/IR/Matchers.h>
 #include <mlir/IR/PatternMatch.h>
 
@@ -14,6 +15,14 @@ using namespace mlir;
 
 #define GET_OP_CLASSES
 #include "pipeline/ir/KilnOps.cpp.inc"
+
+void kiln::eraseDeadOps(ir::FusionOp fusion) {
+  // Users come first. A walk of the block itself would go forwards, whatever its iterator.
+  fusion->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != fusion && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
 
 int64_t kiln::getElementBytes(Type element) {
   if (auto complex = dyn_cast<ComplexType>(element))

@@ -33,6 +33,9 @@ inline constexpr llvm::StringLiteral kCombinerAttribute = "kiln.combiner";
 /// On an allocation that bufferization made.
 inline constexpr llvm::StringLiteral kTemporaryAttribute = "kiln.temporary";
 
+/// On an `scf.parallel`: each of its turns is worth handing to a thread.
+inline constexpr llvm::StringLiteral kTilesAttribute = "kiln.tiles";
+
 /// The bytes of a thread's widest access, and so all the alignment that a kernel can use. A context's allocations have
 /// 64, but a caller's own buffer can stand in for a temporary if it has this much.
 inline constexpr int64_t kWidestAccess = 16;
@@ -42,6 +45,9 @@ inline constexpr llvm::StringLiteral kReuseAttribute = "kiln.reuse";
 
 /// The bytes that an element takes in a buffer.
 int64_t getElementBytes(mlir::Type element);
+
+/// Erases what no effect in the body needs.
+void eraseDeadOps(ir::FusionOp fusion);
 
 /// Lets upstream's bufferization handle the dialect's ops.
 void registerBufferizableOps(mlir::DialectRegistry &registry);

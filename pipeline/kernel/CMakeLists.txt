@@ -16,6 +16,7 @@ kiln_mlir_library(kiln_kernel
   LowerAsserts.cpp
   LowerReductions.cpp
   LowerShuffles.cpp
+  MergeEqualKernels.cpp
   MergeKernelModules.cpp
   NormalizePrintf.cpp
   OutlineKernels.cpp

@@ -169,7 +169,7 @@ void numberCases(scf::IndexSwitchOp op) {
   op.setCases(llvm::to_vector(llvm::seq<int64_t>(op.getNumCases())));
 }
 
-void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64) {
+void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64, bool keepsMasks) {
   using namespace vector;
   patterns.add<SplitVectorAccess<LoadOp>, SplitVectorAccess<StoreOp>>(patterns.getContext());
   patterns.add(splitMaskedAccess<MaskedLoadOp>).add(splitMaskedAccess<MaskedStoreOp>).add(splitMaskedAccess<ScatterOp>);
@@ -180,7 +180,8 @@ void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64) {
   populateVectorToSCFConversionPatterns(patterns, VectorTransferToSCFOptions().enableFullUnroll());
   populateVectorMaskMaterializationPatterns(patterns, /*force32BitVectorIndices=*/lacksI64);
   // No GPU has masked vector accesses, and LLVM's own expansion would pack padded elements.
-  populateVectorMaskedLoadStoreEmulationPatterns(patterns);
+  if (!keepsMasks)
+    populateVectorMaskedLoadStoreEmulationPatterns(patterns);
   populateVectorContractLoweringPatterns(patterns, VectorContractLowering::OuterProduct);
   populateVectorMultiReductionLoweringPatterns(patterns, VectorMultiReductionLowering::InnerParallel);
   populateVectorTransposeLoweringPatterns(patterns, VectorTransposeLowering::EltWise);
@@ -198,6 +199,16 @@ void addVectorPatterns(RewritePatternSet &patterns, bool lacksI64) {
   populateVectorToElementsUnrollPatterns(patterns);
 }
 
+bool movesPaddedVectors(ModuleOp module) {
+  auto holdsPadded = [](Type type) { return isa<MemRefType>(type) && isPadded(getElementTypeOrSelf(type)); };
+  auto visit = [&](Operation *op) {
+    bool isPaddedAccess =
+        isa_and_present<vector::VectorDialect>(op->getDialect()) && llvm::any_of(op->getOperandTypes(), holdsPadded);
+    return isPaddedAccess ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return module.walk(visit).wasInterrupted();
+}
+
 FrozenRewritePatternSet getPatterns(ModuleOp module, bool withVectors) {
   MLIRContext *context = module.getContext();
   RewritePatternSet patterns(context);
@@ -209,7 +220,7 @@ FrozenRewritePatternSet getPatterns(ModuleOp module, bool withVectors) {
   memref::populateExpandOpsPatterns(patterns);
   memref::populateExpandStridedMetadataPatterns(patterns);
   if (withVectors)
-    addVectorPatterns(patterns, hasOnly32BitIntegers(module));
+    addVectorPatterns(patterns, hasOnly32BitIntegers(module), isForCpu(module) && !movesPaddedVectors(module));
   return patterns;
 }
 

@@ -138,6 +138,8 @@ private:
                                TypeRange(ValueRange(launch.getPrivateAttributions())));
     kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
     kernel->setAttr(kHostFunctionAttribute, builder.getStringAttr(hostName));
+    if (Attribute generated = launch->getAttr(kGeneratedAttribute))
+      kernel->setAttr(kGeneratedAttribute, generated);
     if (launch.getModule())
       kernel->setAttr(kModuleAttribute, launch.getModuleAttr().getAttr());
     kernel.setKnownBlockSizeAttr(getKnownSize(builder, launch.getBlockSizeOperandValues()));

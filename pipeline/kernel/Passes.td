@@ -42,6 +42,21 @@ def MergeKernelModules : Pass<"kiln-merge-kernel-modules", "mlir::ModuleOp"> {
   }];
 }
 
+def MergeEqualKernels : Pass<"kiln-merge-equal-kernels", "mlir::ModuleOp"> {
+  let summary = "Keep one of each set of equal kernels that the schedules made";
+  let description = [{
+    The layers of a model repeat, and each kernel costs milliseconds to compile. A user's own kernels all stay.
+
+    ```mlir
+    gpu.launch_func @kernels::@f_kernel ... args(%x)
+    gpu.launch_func @kernels::@f_kernel_0 ... args(%y)
+    // becomes
+    gpu.launch_func @kernels::@f_kernel ... args(%x)
+    gpu.launch_func @kernels::@f_kernel ... args(%y)
+    ```
+  }];
+}
+
 def PassTables : Pass<"kiln-pass-tables", "mlir::ModuleOp"> {
   let summary = "On Vulkan, pass an outlined kernel its constant globals of more than 64 bytes";
   let description = [{

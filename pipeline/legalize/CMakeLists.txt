@@ -10,6 +10,7 @@ kiln_mlir_library(kiln_legalize
   MakeGeneric.cpp
   MoveElements.cpp
   Pipelines.cpp
+  PrepareTosa.cpp
   SpecializeRanks.cpp
   TosaOps.cpp
   PASSES Legalize

@@ -5,7 +5,6 @@
 
 #include <mlir/Conversion/TosaToArith/TosaToArith.h>
 #include <mlir/Conversion/TosaToLinalg/TosaToLinalg.h>
-#include <mlir/Conversion/TosaToSCF/TosaToSCF.h>
 #include <mlir/Conversion/TosaToTensor/TosaToTensor.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -17,22 +16,10 @@ using namespace mlir;
 
 namespace kiln {
 
-#define GEN_PASS_DEF_PREPARETOSA
 #define GEN_PASS_DEF_LOWERTOSA
 #include "pipeline/legalize/Passes.h.inc"
 
 namespace {
-
-bool isTosa(Operation *op) { return op->getName().getDialectNamespace() == "tosa"; }
-
-SmallVector<Operation *> findTosaOps(ModuleOp module) {
-  SmallVector<Operation *> ops;
-  module.walk([&](Operation *op) {
-    if (isTosa(op))
-      ops.push_back(op);
-  });
-  return ops;
-}
 
 LogicalResult refuse(Operation *op) {
   return op->emitError() << "'" << op->getName() << "' of type "
@@ -82,22 +69,6 @@ LogicalResult checkTypes(Operation *op) {
     return refuse(op);
   return success();
 }
-
-struct PrepareTosaPass : impl::PrepareTosaBase<PrepareTosaPass> {
-  void runOnOperation() override {
-    if (findTosaOps(getOperation()).empty())
-      return;
-    OpPassManager passes(ModuleOp::getOperationName());
-    passes.addNestedPass<func::FuncOp>(tosa::createTosaInferShapesPass());
-    RewritePatternSet patterns(&getContext());
-    tosa::populateTosaToSCFConversionPatterns(&patterns);
-    ConversionTarget target(getContext());
-    target.markUnknownOpDynamicallyLegal([](Operation *op) { return !isa<tosa::IfOp, tosa::WhileOp>(op); });
-    if (failed(runPipeline(passes, getOperation())) ||
-        failed(applyPartialConversion(getOperation(), target, std::move(patterns))))
-      signalPassFailure();
-  }
-};
 
 /// Afterwards each operand has the result's shape.
 void broadcastOperands(Operation *op) {

@@ -15,6 +15,12 @@ def InlineCalls : Pass<"kiln-inline-calls", "mlir::ModuleOp"> {
   let description = [{
     Branches between blocks and affine loops become scf first. A function that may call itself stays, and so do all once
     the module has grown large.
+
+    ```mlir
+    %y = call @twice(%x) : (tensor<4xf32>) -> tensor<4xf32>
+    // becomes
+    %y = arith.addf %x, %x : tensor<4xf32>
+    ```
   }];
 }
 
@@ -59,6 +65,13 @@ def CarryFlat : Pass<"kiln-carry-flat", "mlir::ModuleOp"> {
 
 def PrepareTosa : Pass<"kiln-prepare-tosa", "mlir::ModuleOp"> {
   let summary = "Infer the ranks that TOSA ops leave open, and turn TOSA's control flow into scf";
+  let description = [{
+    ```mlir
+    tosa.cond_if %c { tosa.abs %x : (tensor<4xf32>) -> tensor<*xf32> }
+    // becomes
+    scf.if (tensor.extract %c[]) { tosa.abs %x : (tensor<4xf32>) -> tensor<4xf32> }
+    ```
+  }];
 }
 
 def LowerTosa : Pass<"kiln-lower-tosa", "mlir::ModuleOp"> {
@@ -76,7 +89,15 @@ def LowerTosa : Pass<"kiln-lower-tosa", "mlir::ModuleOp"> {
 
 def DropSignedness : Pass<"kiln-drop-signedness", "mlir::ModuleOp"> {
   let summary = "Make all integers signless, once each op says for itself how it reads them";
-  let description = [{ The entries' signatures were taken before, and keep the user's types. }];
+  let description = [{
+    The entries' signatures were taken before, and keep the user's types.
+
+    ```mlir
+    func.func @f(%x: tensor<4xui8>)
+    // becomes
+    func.func @f(%x: tensor<4xi8>)
+    ```
+  }];
 }
 
 def MakeGeneric : Pass<"kiln-make-generic", "mlir::ModuleOp"> {

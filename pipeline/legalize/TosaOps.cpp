@@ -207,4 +207,13 @@ Value lowerTosaOp(TensorBuilder &b, Operation *op) {
       .Default(Value());
 }
 
+SmallVector<Operation *> findTosaOps(Operation *root) {
+  SmallVector<Operation *> ops;
+  root->walk([&](Operation *op) {
+    if (op->getName().getDialectNamespace() == "tosa")
+      ops.push_back(op);
+  });
+  return ops;
+}
+
 } // namespace kiln

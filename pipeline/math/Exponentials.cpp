@@ -17,7 +17,7 @@ struct Reduced {
 
 Reduced reduce(Real x) {
   Formula &f = *x.f;
-  auto [count, exponent] = roundToInteger(x * kLog2OfE.high);
+  auto [count, exponent] = roundProduct(x, kLog2OfE.high);
   // The high part leaves room for the count's bits, so that their product is exact.
   Pair ln2 = f.split(kLn2, f.precision - (f.width - f.precision));
   return {exponent, {multiplyAdd(-count, ln2.high, x), -count * ln2.low}};
@@ -72,12 +72,23 @@ Scaled scaledExp(Real x, std::optional<Real> low) {
   return {expOfRest(reduced.rest), reduced.exponent};
 }
 
-Real exp(Real x) { return scaledExp(x).toReal(); }
+Real exp(Real x) {
+  Formula &f = *x.f;
+  if (!f.fusedFma)
+    return scaledExp(x).toReal();
+  // With so few roundings, the rest need not be a pair.
+  double limit = getLastExponent(f) * kLn2.high;
+  Real bounded = clamp(x, -limit, limit);
+  auto [count, exponent] = roundProduct(bounded, kLog2OfE.high);
+  Pair ln2 = f.split({-kLn2.high, -kLn2.low}, f.precision);
+  Real rest = multiplyAdd(count, ln2.low, multiplyAdd(count, ln2.high, bounded));
+  return Scaled{multiplyAdd(rest, multiplyAdd(rest, evaluate(kExp, rest), 1.0), 1.0), exponent}.toReal();
+}
 
 Real exp2(Real x) {
   double limit = getLastExponent(*x.f);
   Real clamped = clamp(x, -limit, limit);
-  auto [count, exponent] = roundToInteger(clamped);
+  auto [count, exponent] = roundProduct(clamped, 1);
   Real rest = (clamped - count) * kLn2.high;
   return Scaled{1.0 + multiplyAdd(rest * rest, evaluate(kExp, rest), rest), exponent}.toReal();
 }
@@ -104,10 +115,19 @@ Real cosh(Real x) {
 }
 
 Real tanh(Real x) {
+  // The size is `count` * ln 2 + `rest`. One polynomial serves the rest, and a small size is all rest.
   Real size = abs(x);
-  auto [exponent, rest] = reduce(2.0 * select(size > 20.0, 20.0, size));
-  Real large = 1.0 - 2.0 / multiplyAdd(1.0 + (rest.high + getTail(rest)), powerOfTwo(exponent), 1.0);
-  return copySign(select(size < 0.625, evaluateOdd(kTanh, size), large), x);
+  Real bounded = select(size > 20.0, 20.0, size);
+  Test isSmall = size < 0.625;
+  auto [count, exponent] = roundProduct(bounded, kLog2OfE.high);
+  Real rest = multiplyAdd(select(isSmall, 0.0, count), -kLn2.high, bounded);
+  Real square = rest * rest;
+  static_assert(kTanh.f32.size() % 2 == 0 && kTanh.f64.size() % 2 == 0);
+  Real ofRest = multiplyAdd(rest * square, evaluateInPairs(kTanh, square), rest);
+  // exp(2 size) = 4^count (1 + tanh(rest)) / (1 - tanh(rest))
+  Real power = powerOfTwo(exponent + exponent);
+  Real share = (1.0 - ofRest) / multiplyAdd(power - 1.0, ofRest, power + 1.0);
+  return copySign(select(isSmall, ofRest, multiplyAdd(share, -2.0, 1.0)), x);
 }
 
 Real erf(Real x) {

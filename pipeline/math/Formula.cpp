@@ -121,10 +121,10 @@ Test isNegative(Real a) { return bitsOf(a) < 0; }
 Test isNan(Real a) { return build<arith::CmpFOp, Test>(a, a, arith::CmpFPredicate::UNO); }
 Real clamp(Real a, double least, double most) { return select(a < least, least, select(a > most, most, a)); }
 
-std::pair<Real, Word> roundToInteger(Real a) {
+std::pair<Real, Word> roundProduct(Real a, double factor) {
   // The sum has no bits for a fraction, and the integer in its low ones. A conversion would make poison of a NaN.
   Real shifter(a.f, a.f->get(Real(std::ldexp(1.5, a.f->precision - 1))));
-  Real shifted = a + shifter;
+  Real shifted = factor == 1 ? a + shifter : multiplyAdd(a, factor, shifter);
   return {shifted - shifter, bitsOf(shifted) - bitsOf(shifter)};
 }
 
@@ -141,6 +141,15 @@ Real evaluate(const Polynomial &polynomial, Real x) {
   Real sum = coefficients.front();
   for (double coefficient : coefficients.subspan(1))
     sum = multiplyAdd(x, sum, coefficient);
+  return sum;
+}
+
+Real evaluateInPairs(const Polynomial &polynomial, Real x) {
+  std::span<const double> coefficients = x.f->width == 32 ? polynomial.f32 : polynomial.f64;
+  Real square = x * x;
+  Real sum = multiplyAdd(x, coefficients[0], coefficients[1]);
+  for (size_t first = 2; first < coefficients.size(); first += 2)
+    sum = multiplyAdd(square, sum, multiplyAdd(x, coefficients[first], coefficients[first + 1]));
   return sum;
 }
 

@@ -137,12 +137,14 @@ Test isNegative(Real a);
 Test isNan(Real a);
 /// Keeps a NaN.
 Real clamp(Real a, double least, double most);
-/// The nearest integer, in both types, of a number below 2^(precision - 2).
-std::pair<Real, Word> roundToInteger(Real a);
+/// The integer nearest to a product below 2^(precision - 2), in both types.
+std::pair<Real, Word> roundProduct(Real a, double factor);
 
 /// a * b + c, rounded once or twice.
 Real multiplyAdd(Real a, Real b, Real c);
 Real evaluate(const Polynomial &polynomial, Real x);
+/// For an even number of coefficients. It takes one more op, but only half as many in a row.
+Real evaluateInPairs(const Polynomial &polynomial, Real x);
 
 /// The leading half of the significand. A product of two such halves is exact.
 Real highHalf(Real a);

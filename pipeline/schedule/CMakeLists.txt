@@ -1,7 +1,12 @@
 kiln_mlir_library(kiln_schedule
+  CpuColumns.cpp
   CpuContraction.cpp
   CpuLoops.cpp
+  CpuPack.cpp
+  CpuReduction.cpp
   CpuRows.cpp
+  CpuStreams.cpp
+  CpuTranspose.cpp
   EmbedTables.cpp
   Factors.cpp
   FusionInfo.cpp
@@ -15,8 +20,10 @@ kiln_mlir_library(kiln_schedule
   PassKnowledge.cpp
   Point.cpp
   PointAccess.cpp
+  RowLayout.cpp
   RowPass.cpp
   Schedule.cpp
+  Scratch.cpp
   SplitReductions.cpp
   PASSES Schedule
   PUBLIC kiln_ir

@@ -1,7 +1,7 @@
 #include "pipeline/schedule/CpuLoops.h"
 #include "pipeline/schedule/Factors.h"
+#include "pipeline/schedule/Scratch.h"
 
-#include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 using namespace mlir;
@@ -9,149 +9,236 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
-/// The sums that stay in registers: 6 rows of 2 vectors leave 4 of the 16 registers for the factors.
-constexpr int64_t kRegisterRows = 6;
-constexpr int64_t kRegisterVectors = 2;
-/// A tile's copies of both factors and its sums stay in the second cache, and one column of registers' worth in the
-/// first.
-constexpr int64_t kTileRows = 144;
-constexpr int64_t kTileColumns = 256;
+/// A tile's copy of the right factor stays in the second cache, and its rows repay making that copy.
+constexpr int64_t kTileRows = 264;
+constexpr int64_t kTileRowBytes = 1024;
 constexpr int64_t kTileDepth = 256;
+/// Up to this many multiplications, threads and copies cost about as much as they save.
+constexpr int64_t kSmallProduct = 1 << 20;
+/// Tiles get fewer rows until there are this many.
+constexpr int64_t kEnoughTiles = 8;
+/// Between rows of scratch memory, so that a column does not fall into a few sets of the cache.
+constexpr int64_t kPadding = 16;
 
-/// Each tile of the product copies its factors, a few values of k at a time, to buffers of its own. So what the inner
-/// loop reads is contiguous, whatever the factors are made from.
-class ContractionSchedule {
+int64_t alignUp(int64_t count, int64_t unit) { return llvm::divideCeilSigned(count, unit) * unit; }
+
+/// The least multiple of `unit` that cuts `count` into no more pieces than `most` does.
+int64_t balance(std::optional<int64_t> count, int64_t most, int64_t unit) {
+  int64_t all = std::max<int64_t>(count.value_or(most), 1);
+  return alignUp(llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, most)), unit);
+}
+
+/// The sizes into which a product is cut. None of them changes the order of a sum.
+struct Blocking {
+  Blocking(const Kernel &kernel, const Contraction &contraction) {
+    const FusionInfo &info = kernel.info;
+    const Chip &chip = kernel.target.getChip();
+    std::optional<int64_t> m = info.count(contraction.m);
+    std::optional<int64_t> n = info.count(contraction.n);
+    int64_t work = info.count(info.parallel | info.reduced).value_or(INT64_MAX);
+    isSmall = work <= kSmallProduct;
+
+    // The sums take three quarters of the registers. Eight of them just hide the latency of a multiply-add.
+    int64_t bytes = getElementBytes(ir::ReduceOp(contraction.reduce).getType(0));
+    int64_t registers = chip.vectorBytes == 64 || chip.name == "aarch64" ? 32 : 16;
+    int64_t sums = isSmall ? 8 : registers * 3 / 4;
+    int64_t lanes = chip.vectorBytes / bytes;
+    vectors = sums > 12 && chip.vectorBytes == 16 ? 4 : 2;
+    while (vectors > 1 && n.value_or(INT64_MAX) <= vectors / 2 * lanes)
+      vectors /= 2;
+    width = vectors * lanes;
+    height = balance(m, std::min<int64_t>(sums / vectors, isSmall ? 4 : 12), 1);
+
+    depth = balance(info.count(contraction.k), kTileDepth, 1);
+    if (info.count(contraction.k) != depth)
+      depth = alignUp(depth, kPadding);
+    columns = balance(n, isSmall ? INT32_MAX : kTileRowBytes / bytes, width);
+    int64_t most = isSmall ? INT32_MAX : kTileRows;
+    if (!isSmall && work != INT64_MAX) {
+      int64_t others = *info.count(contraction.batch) * llvm::divideCeilSigned(*n, columns);
+      most = std::clamp<int64_t>(*m * others / kEnoughTiles, kTileRows / 4, most);
+    }
+    rows = balance(m, most, height);
+  }
+
+  bool isSmall;
+  /// Of the *block* of sums that stays in registers.
+  int64_t vectors, width, height;
+  /// Of a tile.
+  int64_t rows, columns, depth;
+};
+
+/// A tile takes a few values of k at a time. It copies the right factor into *panels* that are one block wide, and the
+/// left one a block's rows at a time. So what the inner loop reads is contiguous, whatever the factors are made from.
+/// A factor that is used too little to repay its copy is read where it lies.
+class ContractionSchedule : Blocking {
 public:
   ContractionSchedule(Kernel &kernel, Contraction contraction)
-      : kernel(kernel), b(kernel.b), contraction(contraction), type(contraction.reduce.getType(0)),
-        lanes(kernel.target.getChip().vectorBytes / getElementBytes(type)), width(kRegisterVectors * lanes),
-        rows(fit(contraction.m, kTileRows, kRegisterRows)), columns(fit(contraction.n, kTileColumns, width)),
-        depth(fit(contraction.k, kTileDepth, 1)), pitch(columns + width) {
-    if (llvm::has_single_bit(contraction.n))
-      alongN = chooseCpuPack(kernel, getInnermost(contraction.n), 1);
-    if (llvm::has_single_bit(contraction.k))
-      alongK = chooseCpuPack(kernel, getInnermost(contraction.k), 1);
+      : Blocking(kernel, contraction), kernel(kernel), info(kernel.info), b(kernel.b), contraction(contraction),
+        type(contraction.reduce.getType(0)), m(kernel.count(contraction.m)), n(kernel.count(contraction.n)),
+        k(kernel.count(contraction.k)), isDeep(getConstantIntValue(k) != depth) {
+    auto leftOps = Factors::findOps(info, contraction, /*isLeft=*/true);
+    auto rightOps = Factors::findOps(info, contraction, /*isLeft=*/false);
+    leftPack = choose(contraction.k, leftOps, 1);
+    rightPack = choose(contraction.n, rightOps, vectors);
+    lastPack = choose(contraction.n, Factors::findLastOps(info, contraction), 1);
+    auto isPlain = [&](ArrayRef<Operation *> ops, AxisSet side) {
+      return info.getCost(ops) <= 2 && llvm::has_single_bit(side) && llvm::has_single_bit(contraction.k);
+    };
+    copiesLeft = !isPlain(leftOps, contraction.m) || (!isSmall && columns > 2 * width);
+    copiesRight = !isPlain(rightOps, contraction.n) || !isSmall || rightPack.width != width || rightPack.wide.empty() ||
+                  leavesPoints(kernel, rightPack);
   }
 
   void run() {
-    Value m = kernel.count(contraction.m);
-    Value n = kernel.count(contraction.n);
-    Value k = kernel.count(contraction.k);
     Value tilesM = kernel.divideUp(m, rows);
     Value tilesN = kernel.divideUp(n, columns);
-    forEachTile(kernel, kernel.host.multiply({kernel.count(contraction.batch), tilesM, tilesN}), [&](Value tile) {
+    auto runTile = [&](Value tile) {
       Factors factors(kernel, contraction, b.divU(b.divU(tile, tilesN), tilesM));
       firstM = b.mul(b.remU(b.divU(tile, tilesN), tilesM), rows);
       firstN = b.mul(b.remU(tile, tilesN), columns);
-      countM = b.minU(b.sub(m, firstM), rows);
-      countN = b.minU(b.sub(n, firstN), columns);
-      // The sums, then the right factor, then the left one.
-      memory = memref::AllocOp::create(b, MemRefType::get(((rows + depth) * pitch) + (rows * depth), type),
-                                       b.getI64IntegerAttr(64));
-      clear(0, (rows + depth) * pitch);
-      kernel.loop(kernel.number(0), k, depth, [&](Value firstK) {
-        Value countK = b.minU(b.sub(k, firstK), depth);
-        copyFactors(factors, firstK, countK);
-        kernel.loop(kernel.number(0), countN, width, [&](Value column) {
-          kernel.loop(kernel.number(0), countM, kRegisterRows, [&](Value row) { multiply(row, column, countK); });
-        });
-      });
-      finish(factors);
-      memref::DeallocOp::create(b, memory)->setAttr(kTemporaryAttribute, b.getUnitAttr());
-    });
+      endM = b.minU(b.add(firstM, rows), m);
+      endN = b.minU(b.add(firstN, columns), n);
+      memory.emplace(kernel, kernel.number(getLeftStart() + (copiesLeft ? height * getLeftPitch() : 0)), type);
+      // An empty sum has one step too, which stores its results.
+      kernel.loop(kernel.number(0), kernel.host.createOrFold<arith::MaxUIOp>(k, kernel.number(1)), depth,
+                  [&](Value first) { runStep(factors, first); });
+      memory.reset();
+    };
+    forEachTile(kernel, kernel.host.multiply({kernel.count(contraction.batch), tilesM, tilesN}), !isSmall, runTile);
   }
 
 private:
-  /// A multiple of `unit` of at most about `most`, and no more than the axes need.
-  int64_t fit(AxisSet axes, int64_t most, int64_t unit) const {
-    return static_cast<int64_t>(llvm::alignTo(std::min(kernel.info.count(axes).value_or(most), most), unit));
+  Pack choose(AxisSet axes, ArrayRef<Operation *> ops, int64_t count) {
+    if (!llvm::has_single_bit(axes))
+      return {};
+    Pack pack = chooseCpuPack(kernel, getInnermost(axes), ops, count);
+    pack.width = std::min(pack.width, axes == contraction.k ? kPadding : width);
+    // A copy gains nothing by gathering.
+    return pack.wide.empty() && info.getCost(ops) < kFunctionCost ? Pack() : pack;
   }
 
-  Value locateSum(Value row, Value column) { return b.add(b.mul(row, pitch), column); }
-  Value locateRight(Value k, Value column) { return locateSum(b.add(k, rows), column); }
-  Value locateLeft(Value row, Value k) { return b.add(b.add(b.mul(row, depth), k), (rows + depth) * pitch); }
+  // The scratch memory has the sums, then the right factor, then the left one.
+  int64_t getRightStart() const { return (isDeep ? rows : height) * (columns + kPadding); }
+  int64_t getLeftStart() const { return getRightStart() + (copiesRight ? (depth + 1) * columns : 0); }
+  int64_t getLeftPitch() const { return alignUp(depth, kPadding) + kPadding; }
 
-  Value load(Value position, int64_t count) {
-    if (count == 1)
-      return memref::LoadOp::create(b, memory, position);
-    return vector::LoadOp::create(b, VectorType::get(count, type), memory, position);
+  /// For a row of the block that begins at `top`.
+  Value locateSum(Value top, Value row, Value column) {
+    return b.add(b.mul(isDeep ? b.add(b.sub(top, firstM), row) : row, columns + kPadding), b.sub(column, firstN));
+  }
+  Value locatePanel(Value column) {
+    return b.add(b.mul(b.bitAnd(b.sub(column, firstN), -width), depth + 1), getRightStart());
+  }
+  Value locateRight(Value panel, Value at) { return b.add(panel, b.mul(b.sub(at, firstK), width)); }
+  Value locateLeft(Value row, Value at) {
+    return b.add(b.sub(at, firstK), b.add(b.mul(row, getLeftPitch()), getLeftStart()));
   }
 
-  void store(Value value, Value position) {
-    if (isa<VectorType>(value.getType()))
-      vector::StoreOp::create(b, value, memory, position);
-    else
-      memref::StoreOp::create(b, value, memory, position);
+  /// The rows that only fill up a block repeat the last one.
+  Value getRow(Value top, Value row) {
+    return kernel.isMultiple(m, height) ? b.add(top, row) : b.minU(b.add(top, row), b.sub(m, 1));
   }
+  Value getZeros() { return arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(width, type))); }
 
-  void clear(int64_t begin, int64_t end) {
-    kernel.loop(kernel.number(begin), kernel.number(end), 1, [&](Value position) { store(b.zero(type), position); });
-  }
-
-  void copyFactors(Factors &factors, Value firstK, Value countK) {
-    kernel.loop(kernel.number(0), countK, 1, [&](Value k) {
-      forEachPack(kernel, kernel.number(0), countN, alongN, [&](Value column, const Pack *pack) {
-        store(factors.get(/*isLeft=*/false, b.add(firstN, column), b.add(firstK, k), pack), locateRight(k, column));
-      });
+  void runStep(Factors &factors, Value first) {
+    firstK = first;
+    endK = b.minU(b.add(firstK, depth), k);
+    if (copiesRight)
+      copyRight(factors);
+    kernel.loop(firstM, endM, height, [&](Value top) {
+      if (copiesLeft)
+        copyLeft(factors, top);
+      kernel.loop(firstN, endN, width, [&](Value column) { multiply(factors, top, column); });
+      kernel.branch(b.equal(endK, k), [&] { finish(factors, top); });
     });
-    // The rows that only fill up the registers repeat the last one.
-    Value filled = b.mul(b.divU(b.add(countM, kRegisterRows - 1), kRegisterRows), kRegisterRows);
-    kernel.loop(kernel.number(0), filled, 1, [&](Value row) {
-      Value m = b.add(firstM, b.minU(row, b.sub(countM, 1)));
-      forEachPack(kernel, kernel.number(0), countK, alongK, [&](Value k, const Pack *pack) {
-        store(factors.get(/*isLeft=*/true, m, b.add(firstK, k), pack), locateLeft(row, k));
+  }
+
+  void copyRight(Factors &factors) {
+    auto copy = [&](Value at, Value column, const Pack *pack) {
+      memory->store(factors.get(/*isLeft=*/false, column, at, pack),
+                    b.add(locateRight(locatePanel(column), at), b.bitAnd(column, width - 1)));
+    };
+    // What fills up the last panel is never stored, but a subnormal number there would slow the rest down.
+    if (!kernel.isMultiple(n, width) && (rightPack.width < width || !rightPack.isMaskable))
+      kernel.loop(firstK, endK, 1,
+                  [&](Value at) { memory->store(getZeros(), locateRight(locatePanel(b.sub(endN, 1)), at)); });
+    if (rightPack.width == 1 && factors.liesAlongK(/*isLeft=*/false))
+      return kernel.loop(firstN, endN, 1, [&](Value column) {
+        kernel.loop(firstK, endK, 1, [&](Value at) { copy(at, column, nullptr); });
       });
+    kernel.loop(firstK, endK, 1, [&](Value at) {
+      forEachPack(kernel, firstN, endN, rightPack, [&](Value column, const Pack *pack) { copy(at, column, pack); });
     });
   }
 
-  void multiply(Value firstRow, Value firstColumn, Value countK) {
+  void copyLeft(Factors &factors, Value top) {
+    auto forEachRow = [&](function_ref<void(Value)> body) {
+      kernel.loop(kernel.number(0), kernel.number(height), 1, body);
+    };
+    auto copy = [&](Value row, Value at, const Pack *pack) {
+      memory->store(factors.get(/*isLeft=*/true, getRow(top, row), at, pack), locateLeft(row, at));
+    };
+    if (leftPack.width == 1 && llvm::has_single_bit(contraction.m) && !factors.liesAlongK(/*isLeft=*/true))
+      return kernel.loop(firstK, endK, 1, [&](Value at) { forEachRow([&](Value row) { copy(row, at, nullptr); }); });
+    forEachRow([&](Value row) {
+      forEachPack(kernel, firstK, endK, leftPack, [&](Value at, const Pack *pack) { copy(row, at, pack); });
+    });
+  }
+
+  void multiply(Factors &factors, Value top, Value column) {
+    Kernel::Values lefts;
     Kernel::Values places;
-    for (int64_t row = 0; row < kRegisterRows; ++row)
-      for (int64_t column = 0; column < width; column += lanes)
-        places.push_back(locateSum(b.add(firstRow, row), b.add(firstColumn, column)));
-    Kernel::Values sums = llvm::map_to_vector(places, [&](Value place) { return load(place, lanes); });
-    sums = kernel.loop(kernel.number(0), countK, 1, sums, [&](Value k, ValueRange carried) {
-      Kernel::Values rights;
-      for (int64_t column = 0; column < width; column += lanes)
-        rights.push_back(load(locateRight(k, b.add(firstColumn, column)), lanes));
+    Kernel::Values sums;
+    for (int64_t row = 0; row < height; ++row) {
+      lefts.push_back(copiesLeft ? kernel.number(row) : getRow(top, kernel.number(row)));
+      places.push_back(locateSum(top, kernel.number(row), column));
+      sums.push_back(isDeep ? b.select(b.equal(firstK, 0), getZeros(), memory->load(places.back(), width))
+                            : getZeros());
+    }
+    Value panel = locatePanel(column);
+    Pack cut = cutPack(kernel, rightPack, column, n);
+    // Counted from 0, the loop's index serves the copies as it is.
+    sums = kernel.loop(kernel.number(0), b.sub(endK, firstK), 1, sums, [&](Value index, ValueRange carried) {
+      Value at = b.add(firstK, index);
+      Value right =
+          copiesRight ? memory->load(locateRight(panel, at), width) : factors.get(/*isLeft=*/false, column, at, &cut);
       Kernel::Values next;
-      for (int64_t row = 0; row < kRegisterRows; ++row) {
-        Value left = vector::BroadcastOp::create(b, rights[0].getType(), load(locateLeft(b.add(firstRow, row), k), 1));
-        for (Value right : rights)
-          next.push_back(kernel.multiplyAdd(left, right, carried[next.size()]));
+      for (auto [row, sum] : llvm::zip(lefts, carried)) {
+        Value left = copiesLeft ? memory->load(locateLeft(row, at), 1) : factors.get(/*isLeft=*/true, row, at);
+        next.push_back(kernel.multiplyAdd(vector::BroadcastOp::create(b, right.getType(), left), right, sum));
       }
       return next;
     });
     for (auto [sum, place] : llvm::zip(sums, places))
-      store(sum, place);
+      memory->store(sum, place);
   }
 
-  void finish(Factors &factors) {
-    kernel.loop(kernel.number(0), countM, 1, [&](Value row) {
-      forEachPack(kernel, kernel.number(0), countN, alongN, [&](Value column, const Pack *pack) {
-        factors.finish(b.add(firstM, row), b.add(firstN, column), load(locateSum(row, column), pack ? pack->width : 1),
+  void finish(Factors &factors, Value top) {
+    Value count = kernel.isMultiple(m, height) ? kernel.number(height) : b.minU(b.sub(m, top), height);
+    kernel.loop(kernel.number(0), count, 1, [&](Value row) {
+      forEachPack(kernel, firstN, endN, lastPack, [&](Value column, const Pack *pack) {
+        factors.finish(b.add(top, row), column, memory->load(locateSum(top, row, column), pack ? pack->width : 1),
                        pack);
       });
     });
   }
 
   Kernel &kernel;
+  const FusionInfo &info;
   TensorBuilder &b;
   Contraction contraction;
   Type type;
-  /// Of one vector, and of a row of registers.
-  int64_t lanes;
-  int64_t width;
-  /// Of a tile.
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  /// No power of two, so that a column does not fall into a few sets of the cache.
-  int64_t pitch;
-  Pack alongN;
-  Pack alongK;
-  Value firstM, firstN, countM, countN;
-  Value memory;
+  Value m, n, k;
+  /// The sums may take several steps along k, and wait in memory between them.
+  bool isDeep;
+  bool copiesLeft;
+  bool copiesRight;
+  /// Along k, along n, and along n for what follows the product.
+  Pack leftPack, rightPack, lastPack;
+  /// Of the tile and its step.
+  Value firstM, endM, firstN, endN, firstK, endK;
+  std::optional<Scratch> memory;
 };
 
 } // namespace

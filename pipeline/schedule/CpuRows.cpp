@@ -1,101 +1,77 @@
 #include "pipeline/schedule/CpuLoops.h"
 #include "pipeline/schedule/RowPass.h"
 
+#include <mlir/Dialect/Math/IR/Math.h>
+
 using namespace mlir;
 
 namespace kiln {
 namespace {
 
-/// The points of a tile: enough that finding it costs nothing, and few enough that there are tiles for all threads.
-constexpr int64_t kTilePoints = 4096;
-/// Along both axes of a transpose. The lines of such a tile stay in the first cache.
-constexpr int64_t kTransposedSide = 32;
-/// What a size that is not known is taken for.
-constexpr int64_t kUsualSize = 256;
+/// The operand of the first function, if a few cheap ops lead to it and the function is much of the fusion.
+Value findEarlyValue(Kernel &kernel, const Pack &pack) {
+  const FusionInfo &info = kernel.info;
+  if (info.reduced || info.isSmall() || info.cost >= 3 * kFunctionCost || pack.width == 1 || leavesPoints(kernel, pack))
+    return nullptr;
+  for (Operation *op : info.getOps())
+    if (isa<math::MathDialect>(op->getDialect()) && (info.getAxes(op->getOperand(0)) & getAxisSet(pack.axis)))
+      return info.getCost(info.findSources(op->getOperand(0))) < kFunctionCost ? op->getOperand(0) : nullptr;
+  return nullptr;
+}
 
-class RowSchedule {
-public:
-  explicit RowSchedule(Kernel &kernel) : kernel(kernel), info(kernel.info), b(kernel.b), count(info.parallelCount) {
-    // Several sums at once hide the latency of an addition, as long as the code stays short.
-    int64_t vectors = info.reduced && info.cost < 20 ? 4 : 1;
-    if (!kernel.settings.unrollFactors.empty())
-      vectors = llvm::bit_floor(kernel.settings.unrollFactors.back());
-    if (info.readsAlongRows())
-      along = chooseCpuPack(kernel, info.axisCount - 1, vectors);
-    else if (count > 0)
-      across = chooseCpuPack(kernel, count - 1, vectors);
-    chooseTile();
-  }
-
-  void run() {
-    SmallVector<Value> tiles;
-    for (auto [size, length] : llvm::zip(info.op.getSizes(), tile))
-      tiles.push_back(kernel.divideUp(size, length));
-    forEachTile(kernel, kernel.host.multiply(tiles), [&](Value number) {
-      SmallVector<Value> at(info.axisCount);
-      kernel.delinearize(number, info.parallel, tiles, at);
-      runTile(at, 0);
-    });
-  }
-
-private:
-  void chooseTile() {
-    tile.assign(count, 1);
-    std::optional<size_t> transposed = info.findTransposedAxis();
-    int64_t room =
-        info.op.getSplit() ? 1 : kTilePoints / std::max<int64_t>(info.count(info.reduced).value_or(kUsualSize), 1);
-    for (size_t axis = count; axis-- > 0;) {
-      int64_t size = info.count(getAxisSet(axis)).value_or(INT32_MAX);
-      int64_t length =
-          transposed ? (axis == transposed || axis + 1 == count ? kTransposedSide : 1) : std::max<int64_t>(room, 1);
-      length = getForAxis(kernel.settings.tileSizes, axis, count).value_or(length);
-      if (axis + 1 == count)
-        length = static_cast<int64_t>(llvm::alignTo(length, across.width));
-      tile[axis] = std::clamp<int64_t>(size, 1, length);
-      room /= size == INT32_MAX ? std::min(tile[axis], kUsualSize) : tile[axis];
-    }
-  }
-
-  /// `at` has coordinates before `axis`, and numbers of tiles from there on.
-  void runTile(SmallVector<Value> at, size_t axis) {
-    if (count == 0) {
-      Point row(kernel, at);
-      return runRow(row, along);
-    }
-    Value size = info.op.getSizes()[axis];
-    bool isWhole = getConstantIntValue(size) == tile[axis];
-    Value begin = isWhole ? kernel.number(0) : b.mul(at[axis], tile[axis]);
-    Value end = isWhole ? size : b.minU(b.add(begin, tile[axis]), size);
-    if (axis + 1 < count) {
-      auto body = [&](Value index) {
-        at[axis] = index;
-        runTile(at, axis + 1);
-      };
-      return tile[axis] == 1 ? body(begin) : kernel.loop(begin, end, 1, body);
-    }
-    Point outer(kernel, at);
-    if (info.isFree && !info.reduced)
-      outer.hoist(info.effects, [&](Operation *op) { return !(info.getAxes(op) & getAxisSet(axis)); });
-    forEachPack(kernel, begin, end, across, [&](Value first, const Pack *pack) {
-      at[axis] = first;
-      Point row(outer, at, pack);
-      runRow(row, along);
-    });
-  }
-
-  Kernel &kernel;
-  const FusionInfo &info;
-  TensorBuilder &b;
-  /// Of the parallel axes.
-  size_t count;
-  /// At most one is wider than 1.
-  Pack along;
-  Pack across;
-  SmallVector<int64_t> tile;
-};
+/// Each turn computes `early` for the next one. That shortens the chain of ops that wait for each other, which is
+/// otherwise too long for a CPU to overlap many turns.
+void runAhead(const Point &outer, MutableArrayRef<Value> at, Value begin, Value end, const Pack &pack, Value early) {
+  Kernel &kernel = outer.kernel;
+  TensorBuilder &b = kernel.b;
+  auto compute = [&](Value first) {
+    Pack cut = cutPack(kernel, pack, first, end);
+    at[pack.axis] = first;
+    Point point(outer, at, &cut);
+    return point.spread(point.get(early))[0];
+  };
+  Value last = b.bitAnd(b.sub(end, 1), -pack.width);
+  kernel.loop(begin, end, pack.width, compute(begin), [&](Value first, ValueRange carried) -> Kernel::Values {
+    Value next = compute(b.minU(b.add(first, pack.width), last));
+    Pack cut = cutPack(kernel, pack, first, end);
+    at[pack.axis] = first;
+    Point point(outer, at, &cut);
+    point.set(early, {carried[0]});
+    point.run(kernel.info.effects);
+    return {next};
+  });
+}
 
 } // namespace
 
-void scheduleCpuRows(Kernel &kernel) { RowSchedule(kernel).run(); }
+void scheduleCpuRows(Kernel &kernel) {
+  const FusionInfo &info = kernel.info;
+  if (info.parallelCount == 0) {
+    return forEachTile(kernel, kernel.number(1), /*isShared=*/false, [&](Value) {
+      Point row(kernel, SmallVector<Value>(info.axisCount));
+      runRow(row);
+    });
+  }
+  size_t axis = info.parallelCount - 1;
+  Pack across{.axis = axis};
+  if (!info.readsAlongRows())
+    across = chooseCpuPack(kernel, axis, info.getOps(), chooseVectors(kernel, info.getOps()));
+  if (!info.reduced)
+    bypassCaches(kernel, across);
+  forEachTile(kernel, chooseTile(kernel, across.width), [&](const Tile &tile) {
+    tile.forEachPoint(info.parallel & ~getAxisSet(axis), [&](MutableArrayRef<Value> at) {
+      Point outer(kernel, at);
+      if (info.isFree && !info.reduced)
+        outer.hoist(info.effects, [&](Operation *op) { return !(info.getAxes(op) & getAxisSet(axis)); });
+      if (Value early = findEarlyValue(kernel, across))
+        return runAhead(outer, at, tile.begins[axis], tile.ends[axis], across, early);
+      forEachPack(kernel, tile.begins[axis], tile.ends[axis], across, [&](Value first, const Pack *pack) {
+        at[axis] = first;
+        Point row(outer, at, pack);
+        runRow(row);
+      });
+    });
+  });
+}
 
 } // namespace kiln

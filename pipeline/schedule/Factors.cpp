@@ -24,9 +24,20 @@ Value Factors::get(bool isLeft, Value side, Value k, const Pack *pack) {
 }
 
 bool Factors::liesAlongK(bool isLeft) const {
-  return kernel.info.compareContiguity(kernel.info.findSources(isLeft ? contraction.left : contraction.right),
-                                       getInnermost(contraction.k),
+  return kernel.info.compareContiguity(findOps(kernel.info, contraction, isLeft), getInnermost(contraction.k),
                                        getInnermost(isLeft ? contraction.m : contraction.n)) > 0;
+}
+
+SmallVector<Operation *> Factors::findOps(const FusionInfo &info, const Contraction &contraction, bool isLeft) {
+  return info.findSources(isLeft ? contraction.left : contraction.right);
+}
+
+SmallVector<Operation *> Factors::findLastOps(const FusionInfo &info, const Contraction &contraction) {
+  ir::ReduceOp reduce = contraction.reduce;
+  SmallVector<Operation *> ops =
+      info.findSources(info.effects, [&](Value value) { return value == reduce.getResult(0); });
+  llvm::append_range(ops, info.findSources(reduce.getInits()[0]));
+  return ops;
 }
 
 void Factors::finish(Value m, Value n, Value sum, const Pack *pack) {

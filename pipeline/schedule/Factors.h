@@ -17,6 +17,10 @@ public:
   Value get(bool isLeft, Value side, Value k, const Pack *pack = nullptr);
   /// True if the factor lies in memory along k rather than along its side.
   bool liesAlongK(bool isLeft) const;
+  /// The ops that make a factor, and those that follow the product.
+  static llvm::SmallVector<mlir::Operation *> findOps(const FusionInfo &info, const Contraction &contraction,
+                                                      bool isLeft);
+  static llvm::SmallVector<mlir::Operation *> findLastOps(const FusionInfo &info, const Contraction &contraction);
   /// Builds the rest of the fusion for one element of the product, or one pack along n.
   void finish(Value m, Value n, Value sum, const Pack *pack = nullptr);
 

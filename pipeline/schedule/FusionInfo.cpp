@@ -13,8 +13,7 @@ namespace {
 /// Below this along either side, a tile would be mostly empty.
 constexpr int64_t kShortestTiledSide = 4;
 
-int64_t getCost(Operation *op) {
-  constexpr int64_t kFunctionCost = 25;
+int64_t getOwnCost(Operation *op) {
   if (isa<complex::ComplexDialect>(op->getDialect()))
     return 2 * kFunctionCost;
   if (isa<math::MathDialect>(op->getDialect()) ||
@@ -43,6 +42,10 @@ bool Accessor::isContiguous(size_t axis) const {
   return getStride(axis) == 1 || (isa<ir::LoadOp>(op) && flag && flag.getIn().getType().isInteger(1));
 }
 
+bool Accessor::isTurned(size_t axis) const {
+  return isa<ir::LoadOp>(op) && getStride(axis) == 1 && getStride(strides.size() - 1) != 0;
+}
+
 FusionInfo::FusionInfo(ir::FusionOp op)
     : op(op), parallelCount(op.getParallel().size()), axisCount(op.getSizes().size()),
       parallel(getAxisSet(parallelCount) - 1), reduced(getAxisSet(axisCount) - 1 - parallel),
@@ -52,7 +55,7 @@ FusionInfo::FusionInfo(ir::FusionOp op)
 }
 
 void FusionInfo::studyInner(Operation *inner, Facts &own) {
-  cost += getCost(inner);
+  own.cost += getOwnCost(inner);
   for (Value operand : inner->getOperands()) {
     if (operand.getParentBlock() != op.getBody() || llvm::is_contained(own.inputs, operand))
       continue;
@@ -94,6 +97,7 @@ void FusionInfo::study(Operation *top) {
     effects.push_back(top);
     isFree &= isa<ir::StoreOp>(top) && !hasAtomics;
   }
+  cost += own.cost;
   facts[top] = std::move(own);
 }
 
@@ -115,14 +119,32 @@ std::optional<int64_t> FusionInfo::count(AxisSet axes) const {
 }
 
 SmallVector<Operation *> FusionInfo::findSources(Value value) const {
-  SetVector<Operation *> sources;
-  if (facts.contains(value.getDefiningOp()))
-    sources.insert(value.getDefiningOp());
+  if (!facts.contains(value.getDefiningOp()))
+    return {};
+  return findSources(value.getDefiningOp(), [](Value) { return false; });
+}
+
+SmallVector<Operation *> FusionInfo::findSources(ArrayRef<Operation *> ops, function_ref<bool(Value)> isGiven) const {
+  SetVector<Operation *> sources(ops.begin(), ops.end());
   for (size_t next = 0; next < sources.size();)
     for (Value input : getInputs(sources[next++]))
-      if (Operation *source = input.getDefiningOp())
-        sources.insert(source);
+      if (input.getDefiningOp() && !isGiven(input))
+        sources.insert(input.getDefiningOp());
   return SmallVector<Operation *>(sources.takeVector());
+}
+
+int64_t FusionInfo::getCost(ArrayRef<Operation *> ops) const {
+  int64_t sum = 0;
+  for (Operation *each : ops)
+    sum += facts.at(each).cost;
+  return sum;
+}
+
+bool FusionInfo::isSmall() const {
+  constexpr int64_t kMostPoints = 1 << 15;
+  constexpr int64_t kMostCost = 1 << 20;
+  int64_t points = count(parallel | reduced).value_or(INT64_MAX);
+  return points <= kMostPoints && points * cost <= kMostCost;
 }
 
 int64_t FusionInfo::compareContiguity(ArrayRef<Operation *> ops, size_t first, size_t second) const {
@@ -145,8 +167,7 @@ bool FusionInfo::readsAlongRows() const {
     return false;
   if (parallelCount <= (op.getSplit() ? 1 : 0))
     return true;
-  auto ops = llvm::to_vector(llvm::make_pointer_range(*op.getBody()));
-  int64_t difference = compareContiguity(ops, axisCount - 1, parallelCount - 1);
+  int64_t difference = compareContiguity(getOps(), axisCount - 1, parallelCount - 1);
   return difference > 0 || (difference == 0 && count(parallel).value_or(INT64_MAX) < count(reduced).value_or(1024));
 }
 

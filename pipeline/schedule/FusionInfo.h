@@ -7,6 +7,9 @@ namespace kiln {
 /// A set of a fusion's axes, one bit each.
 using AxisSet = uint64_t;
 
+/// What a function such as `exp` costs, where an addition costs 1.
+inline constexpr int64_t kFunctionCost = 25;
+
 /// A load or a store.
 struct Accessor {
   explicit Accessor(mlir::Operation *op);
@@ -14,6 +17,8 @@ struct Accessor {
   std::optional<int64_t> getStride(size_t axis) const;
   /// True if it moves along `axis` by one element, or by one or none as the host decides.
   bool isContiguous(size_t axis) const;
+  /// True for a load that is contiguous along `axis`, and moves along the innermost one too.
+  bool isTurned(size_t axis) const;
 
   mlir::Operation *op;
   size_t buffer;
@@ -46,8 +51,16 @@ public:
 
   /// The product of the axes' sizes, if it is known.
   std::optional<int64_t> count(AxisSet axes) const;
-  /// The ops of the body that `value` is computed by, in order.
+  /// The ops of the body that `value` is computed by.
   llvm::SmallVector<mlir::Operation *> findSources(mlir::Value value) const;
+  /// `ops` and those of the body that they are computed by, as far back as the values that are given.
+  llvm::SmallVector<mlir::Operation *> findSources(llvm::ArrayRef<mlir::Operation *> ops,
+                                                   llvm::function_ref<bool(mlir::Value)> isGiven) const;
+  llvm::SmallVector<mlir::Operation *> getOps() const { return llvm::to_vector(make_pointer_range(*op.getBody())); }
+  /// About how many instructions `ops` take for one point.
+  int64_t getCost(llvm::ArrayRef<mlir::Operation *> ops) const;
+  /// It is known to run for only microseconds, so that short code serves it better than fast code.
+  bool isSmall() const;
   /// How many more elements the loads and stores among `ops` move when they go along `first` than along `second`.
   int64_t compareContiguity(llvm::ArrayRef<mlir::Operation *> ops, size_t first, size_t second) const;
   /// True if memory is best read along the innermost reduced axis, and false if along the innermost parallel one.
@@ -83,6 +96,7 @@ private:
     llvm::SmallVector<mlir::Value> inputs;
     AxisSet axes = 0;
     unsigned level = 0;
+    int64_t cost = 0;
   };
 
   void study(mlir::Operation *top);

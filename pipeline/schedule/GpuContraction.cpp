@@ -2,6 +2,10 @@
 #include "pipeline/schedule/Factors.h"
 #include "pipeline/schedule/GpuLaunch.h"
 
+#include <mlir/Dialect/LLVMIR/LLVMAttrs.h>
+
+#include <numeric>
+
 using namespace mlir;
 
 namespace kiln {
@@ -12,6 +16,7 @@ constexpr int64_t kThreadsAlongN = 16;
 constexpr int64_t kMostPerThread = 4;
 /// The bytes of a factor that one step takes along k, for each row or column.
 constexpr int64_t kStepBytes = 64;
+constexpr int64_t kMostUnrolledCost = 4;
 
 /// The m or the n of a tile.
 struct Side {
@@ -30,8 +35,13 @@ struct Side {
 };
 
 Side makeSide(Kernel &kernel, bool isLeft, AxisSet axes, int64_t threads) {
+  // A small product has few sums a thread, which gives it more blocks and less code.
+  constexpr int64_t kEnoughThreads = 1 << 13;
+  int64_t most = kMostPerThread;
+  while (most > 1 && kernel.info.count(kernel.info.parallel).value_or(INT64_MAX) < most * most * kEnoughThreads)
+    most /= 2;
   int64_t needed = llvm::divideCeilSigned(kernel.info.count(axes).value_or(INT32_MAX), threads);
-  auto perThread = static_cast<int64_t>(llvm::PowerOf2Ceil(std::min(needed, kMostPerThread)));
+  auto perThread = static_cast<int64_t>(llvm::PowerOf2Ceil(std::min(needed, most)));
   Value size = kernel.count(axes);
   return {.isLeft = isLeft,
           .threads = threads,
@@ -40,6 +50,19 @@ Side makeSide(Kernel &kernel, bool isLeft, AxisSet axes, int64_t threads) {
           .pitch = (threads * perThread) + kMostPerThread,
           .size = size,
           .tiles = kernel.divideUp(size, threads * perThread)};
+}
+
+/// If LLVM unrolled the steps, it would sink their sums to the branch that stores them, and so keep every factor in a
+/// register until then.
+void keepRolled(Value counter) {
+  auto argument = dyn_cast<BlockArgument>(counter);
+  if (!argument)
+    return;
+  MLIRContext *context = counter.getContext();
+  auto never = LLVM::LoopUnrollAttr::get(context, /*disable=*/BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
+  argument.getOwner()->getParentOp()->setAttr(
+      "loop_annotation",
+      LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
 /// A block computes one tile of the product. It takes both factors through shared memory, a few values of k at a time.
@@ -66,11 +89,17 @@ public:
     Factors factors(kernel, contraction, tile);
     Kernel::Values sums(m.perThread * n.perThread, b.zero(type));
     sums = kernel.loop(kernel.number(0), kernel.pass(depth), step, sums, [&](Value k, ValueRange carried) {
+      keepRolled(k);
       stage(factors, m, k);
       stage(factors, n, k);
       gpu::BarrierOp::create(b);
-      Kernel::Values next = kernel.loop(kernel.number(0), kernel.number(step), 1, carried,
-                                        [&](Value within, ValueRange partial) { return multiply(within, partial); });
+      int64_t unrolled = std::gcd(step, n.perThread);
+      Kernel::Values next = kernel.loop(kernel.number(0), kernel.number(step), unrolled, carried,
+                                        [&](Value first, Kernel::Values partial) {
+                                          for (int64_t within = 0; within < unrolled; ++within)
+                                            partial = multiply(b.add(first, within), partial);
+                                          return partial;
+                                        });
       gpu::BarrierOp::create(b);
       return next;
     });
@@ -78,28 +107,27 @@ public:
   }
 
 private:
-  /// `index < size`, for an index that is below the next multiple of `unit`.
-  Value isBelow(Value index, Value size, int64_t unit) {
-    bool isExact = getConstantIntValue(kernel.host.remU(size, unit)) == 0;
-    return isExact ? b.constant(b.getI1Type(), 1) : b.lessU(index, kernel.pass(size));
-  }
-
   void stage(Factors &factors, const Side &side, Value firstK) {
     bool alongK = factors.liesAlongK(side.isLeft);
     int64_t count = side.length * step;
-    kernel.loop(kernel.number(0), kernel.number(count), threads, [&](Value first) {
+    auto copy = [&](Value first) {
       Value element = b.add(first, launch.thread);
-      kernel.branch(isBelow(element, kernel.host.index(count), threads), [&] {
+      kernel.branch(kernel.isBelow(element, kernel.host.index(count), threads), [&] {
         Value within = alongK ? b.divU(element, step) : b.remU(element, side.length);
         Value withinK = alongK ? b.remU(element, step) : b.divU(element, side.length);
         Value at = b.add(side.corner, within);
         Value k = b.add(firstK, withinK);
-        Value exists = b.bitAnd(isBelow(at, side.size, side.length), isBelow(k, depth, step));
+        Value exists = b.bitAnd(kernel.isBelow(at, side.size, side.length), kernel.isBelow(k, depth, step));
         Value value =
             b.ifElse(exists, type, [&] { return factors.get(side.isLeft, at, k); }, [&] { return b.zero(type); });
         launch.store(value, side.shared, b.add(b.mul(withinK, side.pitch), within));
       });
-    });
+    };
+    // Without a loop, all of a thread's loads are on their way at once.
+    if (kernel.info.getCost(Factors::findOps(kernel.info, contraction, side.isLeft)) > kMostUnrolledCost)
+      return kernel.loop(kernel.number(0), kernel.number(count), threads, copy);
+    for (int64_t first = 0; first < count; first += threads)
+      copy(kernel.number(first));
   }
 
   Kernel::Values multiply(Value withinK, ValueRange sums) {
@@ -119,16 +147,16 @@ private:
 
   /// The loop shifts the sums along, so that they stay in registers and what follows the product is built once.
   void finish(Factors &factors, ValueRange sums) {
-    kernel.loop(kernel.number(0), kernel.number(m.perThread * n.perThread), 1, sums,
-                [&](Value number, ValueRange rest) {
-                  Value row = b.add(b.add(m.corner, m.own), b.divU(number, n.perThread));
-                  Value column = b.add(b.add(n.corner, n.own), b.remU(number, n.perThread));
-                  kernel.branch(b.bitAnd(isBelow(row, m.size, m.length), isBelow(column, n.size, n.length)),
-                                [&] { factors.finish(row, column, rest.front()); });
-                  Kernel::Values shifted(rest.drop_front());
-                  shifted.push_back(rest.back());
-                  return shifted;
-                });
+    kernel.loop(
+        kernel.number(0), kernel.number(m.perThread * n.perThread), 1, sums, [&](Value number, ValueRange rest) {
+          Value row = b.add(b.add(m.corner, m.own), b.divU(number, n.perThread));
+          Value column = b.add(b.add(n.corner, n.own), b.remU(number, n.perThread));
+          kernel.branch(b.bitAnd(kernel.isBelow(row, m.size, m.length), kernel.isBelow(column, n.size, n.length)),
+                        [&] { factors.finish(row, column, rest.front()); });
+          Kernel::Values shifted(rest.drop_front());
+          shifted.push_back(rest.back());
+          return shifted;
+        });
   }
 
   Kernel &kernel;

@@ -37,7 +37,8 @@ private:
 mlir::LogicalResult scheduleGpuRows(Kernel &kernel);
 /// The threads of a block share rows. Builds nothing, and returns false, where that does not pay.
 bool scheduleGpuReduction(Kernel &kernel);
-void scheduleGpuTranspose(Kernel &kernel, size_t axis);
+/// Tiles go through shared memory. Builds nothing, and returns false, where no load goes against the stores.
+bool scheduleGpuTranspose(Kernel &kernel);
 void scheduleGpuContraction(Kernel &kernel, const Contraction &contraction);
 
 } // namespace kiln

@@ -1,4 +1,5 @@
 #include "pipeline/schedule/GpuLaunch.h"
+#include "pipeline/schedule/RowLayout.h"
 #include "pipeline/schedule/RowPass.h"
 
 #include <mlir/Dialect/Complex/IR/Complex.h>
@@ -23,10 +24,6 @@ constexpr std::pair<StringLiteral, gpu::AllReduceOperation> kSubgroupKinds[] = {
     {"arith.xori", gpu::AllReduceOperation::XOR},
 };
 
-/// A thread keeps up to this many points in registers from pass to pass, if their code is short enough.
-constexpr int64_t kMostKeptPoints = 16;
-constexpr int64_t kMostKeptCost = 1500;
-
 std::optional<gpu::AllReduceOperation> findSubgroupKind(ir::ReduceOp reduce) {
   Block &combiner = *reduce.getBody();
   if (reduce.getNumResults() == 1 && reduce.getType(0).isIntOrFloat() && combiner.getOperations().size() == 2 &&
@@ -38,79 +35,34 @@ std::optional<gpu::AllReduceOperation> findSubgroupKind(ir::ReduceOp reduce) {
   return std::nullopt;
 }
 
-/// How a block is laid over rows. Both numbers are powers of two.
-struct Layout {
-  /// Neighbouring threads share a row, and otherwise they have neighbouring rows.
-  bool alongRows;
-  int64_t threadsPerRow;
-  int64_t rowsPerBlock;
-  Pack pack;
-};
-
-Layout chooseLayout(Kernel &kernel) {
-  const FusionInfo &info = kernel.info;
-  int64_t block = GpuLaunch::getBlockSize(kernel);
-  int64_t subgroup = kernel.target.getChip().subgroupSize;
-  auto roundUp = [&](int64_t count) {
-    return static_cast<int64_t>(llvm::PowerOf2Ceil(std::clamp<int64_t>(count, 1, block)));
-  };
-  int64_t rows = info.count(info.parallel).value_or(INT32_MAX);
-  std::optional<int64_t> points = info.count(info.reduced);
-  Layout layout{.alongRows = info.readsAlongRows()};
-  if (layout.alongRows) {
-    ArrayRef<uint32_t> factors = kernel.settings.unrollFactors;
-    layout.pack =
-        choosePack(kernel, info.axisCount - 1, factors.empty() ? kWidestAccess : llvm::bit_floor(factors.back()),
-                   /*mayTest=*/false);
-    int64_t packs =
-        points && !info.op.getSplit() ? *points / layout.pack.width : 4 * (info.op.getSplit() ? block : 128);
-    // Within one subgroup no barrier is needed.
-    layout.threadsPerRow = std::max(roundUp(std::min(packs, subgroup)), roundUp(llvm::divideCeilSigned(packs, 4)));
-  } else {
-    constexpr int64_t kCoalesced = 32;
-    constexpr int64_t kEnoughRows = 1 << 16;
-    bool needsThreads = info.count(info.parallel).value_or(0) < kEnoughRows;
-    int64_t most = block / roundUp(std::min(rows, kCoalesced));
-    layout.threadsPerRow = needsThreads ? std::min(most, roundUp(points.value_or(INT32_MAX) / 16)) : 1;
-  }
-  layout.rowsPerBlock =
-      std::max(std::min(block / layout.threadsPerRow, roundUp(rows)), subgroup / layout.threadsPerRow);
-  return layout;
-}
-
 /// Every thread goes through every pass, since others wait for it. One that has no row does the last again, and stores
 /// nothing. The order in which values are combined depends on the shape alone.
 class ReductionSchedule {
 public:
-  ReductionSchedule(Kernel &kernel, Layout chosen)
-      : kernel(kernel), info(kernel.info), b(kernel.b), layout(std::move(chosen)), rows(kernel.count(info.parallel)),
-        launch(kernel, kernel.divideUp(rows, layout.rowsPerBlock), layout.threadsPerRow * layout.rowsPerBlock),
-        packCounts(info.op.getSizes()) {
+  ReductionSchedule(Kernel &kernel, RowLayout chosen)
+      : kernel(kernel), info(kernel.info), b(kernel.b), layout(std::move(chosen)), packCounts(countPacks()),
+        rows(kernel.host.multiply(ArrayRef(packCounts).take_front(info.parallelCount))),
+        packs(kernel.host.multiply(ArrayRef(packCounts).drop_front(info.parallelCount))),
+        launch(kernel, kernel.divideUp(rows, layout.rowsPerBlock), layout.threadsPerRow * layout.rowsPerBlock) {
     int64_t inner = layout.alongRows ? layout.threadsPerRow : layout.rowsPerBlock;
     member = b.remU(launch.thread, inner);
     slot = b.divU(launch.thread, inner);
     if (!layout.alongRows)
       std::swap(member, slot);
-    packCounts.back() = kernel.host.divU(packCounts.back(), layout.pack.width);
-    packs = kernel.host.multiply(ArrayRef(packCounts).drop_front(info.parallelCount));
   }
 
   void run() {
     Value number = b.add(b.mul(launch.tile, layout.rowsPerBlock), slot);
-    hasRow = b.constant(b.getI1Type(), 1);
-    if (getConstantIntValue(kernel.host.remU(rows, layout.rowsPerBlock)) != 0) {
-      hasRow = b.lessU(number, kernel.pass(rows));
+    hasRow = kernel.isBelow(number, rows, layout.rowsPerBlock);
+    if (!kernel.isMultiple(rows, layout.rowsPerBlock))
       number = b.minU(number, b.sub(kernel.pass(rows), 1));
-    }
-    SmallVector<Value> coordinates(info.axisCount);
-    kernel.delinearize(number, info.parallel, coordinates);
-    Point row(kernel, coordinates);
-    SmallVector<RowPass, 2> passes = RowPass::findAll(info);
-    if (passes.size() > 1)
+    Point row(kernel, locate(SmallVector<Value>(info.axisCount), info.parallel, number),
+              layout.alongRows ? nullptr : &layout.pack);
+    if (layout.keepsPoints)
       keepPoints(row);
-    for (const RowPass &pass : passes) {
+    for (const RowPass &pass : RowPass::findAll(info)) {
       pass.prepare(row);
-      Partials partials = pass.foldLanes(row, runShare(row, pass), layout.pack.width);
+      Partials partials = pass.foldLanes(row, runShare(row, pass), layout.alongRows ? layout.pack.width : 1);
       if (!pass.reduces.empty())
         pass.finish(row, combineThreads(row, pass, partials));
     }
@@ -118,41 +70,58 @@ public:
   }
 
 private:
-  SmallVector<Value> locate(const Point &row, Value pack) {
-    SmallVector<Value> coordinates(row.getCoordinates());
-    kernel.delinearize(pack, info.reduced, packCounts, coordinates);
-    coordinates.back() = b.mul(coordinates.back(), layout.pack.width);
+  SmallVector<Value> countPacks() const {
+    SmallVector<Value> counts(info.op.getSizes());
+    counts[layout.pack.axis] = kernel.host.divU(counts[layout.pack.axis], layout.pack.width);
+    return counts;
+  }
+
+  /// Adds the coordinates of `axes`, for a pack that `number` counts through them.
+  SmallVector<Value> locate(ArrayRef<Value> known, AxisSet axes, Value number) {
+    SmallVector<Value> coordinates(known);
+    kernel.delinearize(number, axes, packCounts, coordinates);
+    if (axes & getAxisSet(layout.pack.axis))
+      coordinates[layout.pack.axis] = b.mul(coordinates[layout.pack.axis], layout.pack.width);
     return coordinates;
   }
 
   void keepPoints(const Point &row) {
-    int64_t count = getConstantIntValue(packs).value_or(INT32_MAX);
-    int64_t own = llvm::divideCeilSigned(count, layout.threadsPerRow) * layout.pack.width;
-    if (own > kMostKeptPoints || own * info.cost > kMostKeptCost)
-      return;
+    int64_t count = *getConstantIntValue(packs);
     for (int64_t first = 0; first < count; first += layout.threadsPerRow) {
       Value pack = b.add(member, first);
       bool mayEnd = first + layout.threadsPerRow > count;
-      keptExist.push_back(mayEnd ? b.lessU(pack, count) : b.constant(b.getI1Type(), 1));
-      kept.emplace_back(row, locate(row, mayEnd ? b.minU(pack, count - 1) : pack), &layout.pack);
+      keptExist.push_back(mayEnd ? b.lessU(pack, count) : kernel.getTrue());
+      kept.emplace_back(row, locate(row.getCoordinates(), info.reduced, mayEnd ? b.minU(pack, count - 1) : pack),
+                        &layout.pack);
     }
+  }
+
+  /// A point that does not exist stands for one that does, and changes nothing.
+  void take(const RowPass &pass, Point &point, Value exists, Partials &partials) {
+    for (auto [old, next] : llvm::zip(partials, pass.step(point, partials, b.bitAnd(hasRow, exists))))
+      for (auto [lane, nextLane] : llvm::zip(old, next))
+        lane = b.select(exists, nextLane, lane);
   }
 
   Partials runShare(Point &row, const RowPass &pass) {
     Point packed(row, row.getCoordinates(), &layout.pack);
     Partials partials = pass.start(packed);
     for (auto [point, exists] : llvm::zip(kept, keptExist))
-      for (auto [old, next] : llvm::zip(partials, pass.step(point, partials, b.bitAnd(hasRow, exists))))
-        for (auto [lane, nextLane] : llvm::zip(old, next))
-          lane = b.select(exists, nextLane, lane);
-    if (!kept.empty())
+      take(pass, point, exists, partials);
+    if (layout.keepsPoints)
       return partials;
     auto [begin, end] = getShare(row, packs, /*unit=*/1);
-    return RowPass::loop(kernel, b.add(begin, member), end, layout.threadsPerRow, partials,
-                         [&](Value pack, const Partials &carried) {
-                           Point point(row, locate(row, pack), &layout.pack);
-                           return pass.step(point, carried, hasRow);
-                         });
+    int64_t step = (pass.effects.empty() ? layout.packsAtOnce : 1) * layout.threadsPerRow;
+    bool isExact = !info.op.getSplit() && kernel.isMultiple(packs, step);
+    return RowPass::loop(kernel, b.add(begin, member), end, step, partials, [&, end = end](Value first, Partials own) {
+      for (int64_t offset = 0; offset < step; offset += layout.threadsPerRow) {
+        Value pack = b.add(first, offset);
+        Value exists = offset == 0 || isExact ? kernel.getTrue() : b.lessU(pack, end);
+        Point point(row, locate(row.getCoordinates(), info.reduced, b.select(exists, pack, first)), &layout.pack);
+        take(pass, point, exists, own);
+      }
+      return own;
+    });
   }
 
   Value exchange(Value value, int64_t distance) {
@@ -168,65 +137,85 @@ private:
         .getShuffleResult();
   }
 
-  Partials combineSubgroup(Point &row, ir::ReduceOp reduce, Partials partials, int64_t cluster, int64_t stride) {
-    if (std::optional<gpu::AllReduceOperation> kind = findSubgroupKind(reduce); kind && cluster > 1)
-      return {{gpu::SubgroupReduceOp::create(b, partials[0][0], *kind, /*uniform=*/true, cluster, stride)}};
+  /// Among `cluster` neighbouring threads of a row, which lie in one subgroup. Each of them gets the result.
+  Partials combineCluster(Point &row, ir::ReduceOp reduce, Partials partials, int64_t cluster) {
+    int64_t stride = layout.getStride();
+    if (std::optional<gpu::AllReduceOperation> kind = findSubgroupKind(reduce); kind && cluster > 1) {
+      for (Value &lane : partials[0])
+        lane = gpu::SubgroupReduceOp::create(b, lane, *kind, /*uniform=*/true, cluster, stride);
+      return partials;
+    }
     for (int64_t distance = 1; distance < cluster; distance *= 2) {
       // Both partners put the lower one first, so that they agree even where the combiner breaks a tie by order.
       Value isLower = b.equal(b.bitAnd(member, distance), 0);
-      Partials first;
-      Partials second;
-      for (const Lanes &own : partials) {
-        Value other = exchange(own[0], distance * stride);
-        first.push_back({b.select(isLower, own[0], other)});
-        second.push_back({b.select(isLower, other, own[0])});
+      Partials both(2 * partials.size());
+      for (auto [number, lanes] : llvm::enumerate(partials)) {
+        for (Value own : lanes) {
+          Value other = exchange(own, distance * stride);
+          both[number].push_back(b.select(isLower, own, other));
+          both[partials.size() + number].push_back(b.select(isLower, other, own));
+        }
       }
-      first.append(second);
-      partials = row.combine(reduce, first);
+      partials = llvm::map_to_vector(row.combine(reduce, both), [&](const Lanes &lanes) { return row.spread(lanes); });
     }
     return partials;
   }
 
-  Partials combineThreads(Point &row, const RowPass &pass, const Partials &own) {
-    int64_t stride = layout.alongRows ? 1 : layout.rowsPerBlock;
-    int64_t cluster = std::clamp<int64_t>(kernel.target.getChip().subgroupSize / stride, 1, layout.threadsPerRow);
+  Partials combineCluster(Point &row, const RowPass &pass, ArrayRef<Lanes> own, int64_t cluster) {
     Partials partials;
     for (ir::ReduceOp reduce : pass.reduces)
-      partials.append(combineSubgroup(
-          row, reduce, Partials(ArrayRef(own).slice(partials.size(), reduce.getNumResults())), cluster, stride));
+      partials.append(
+          combineCluster(row, reduce, Partials(own.slice(partials.size(), reduce.getNumResults())), cluster));
+    return partials;
+  }
+
+  Partials combineThreads(Point &row, const RowPass &pass, const Partials &own) {
+    int64_t cluster = layout.cluster;
     int64_t clusters = layout.threadsPerRow / cluster;
+    Partials partials = combineCluster(row, pass, own, cluster);
     if (clusters == 1)
       return partials;
 
+    int64_t width = row.getWidth();
     auto buffers = llvm::map_to_vector(partials, [&](const Lanes &lanes) {
-      return launch.allocateShared(clusters * layout.rowsPerBlock, lanes[0].getType());
+      return launch.allocateShared(width * clusters * layout.rowsPerBlock, lanes[0].getType());
     });
-    auto getPosition = [&](Value number) { return b.add(b.mul(number, layout.rowsPerBlock), slot); };
+    auto getPosition = [&](Value number, int64_t lane) {
+      return b.add(b.mul(b.add(number, lane * clusters), layout.rowsPerBlock), slot);
+    };
     kernel.branch(b.equal(b.remU(member, cluster), 0), [&] {
       for (auto [lanes, buffer] : llvm::zip(partials, buffers))
-        launch.store(lanes[0], buffer, getPosition(b.divU(member, cluster)));
+        for (int64_t lane = 0; lane < width; ++lane)
+          launch.store(lanes[lane], buffer, getPosition(b.divU(member, cluster), lane));
     });
     gpu::BarrierOp::create(b);
-    auto load = [&](Value number) {
-      return llvm::map_to_vector(buffers,
-                                 [&](Value buffer) { return Lanes{launch.load(buffer, getPosition(number))}; });
+
+    // Each cluster combines them all, and its threads share that work.
+    int64_t readers = std::min(cluster, clusters);
+    auto load = [&](Value first) {
+      Partials loaded(buffers.size());
+      for (auto [lanes, buffer] : llvm::zip(loaded, buffers))
+        for (int64_t lane = 0; lane < width; ++lane)
+          lanes.push_back(launch.load(buffer, getPosition(b.add(first, b.remU(member, readers)), lane)));
+      return loaded;
     };
-    return RowPass::loop(kernel, kernel.number(1), kernel.number(clusters), 1, load(kernel.number(0)),
-                         [&](Value number, const Partials &carried) {
-                           Point inner(row, row.getCoordinates());
-                           return pass.combine(inner, carried, load(number));
-                         });
+    partials = RowPass::loop(kernel, kernel.number(readers), kernel.number(clusters), readers, load(kernel.number(0)),
+                             [&](Value first, const Partials &carried) {
+                               Point inner(row, row.getCoordinates());
+                               return pass.combine(inner, carried, load(first));
+                             });
+    return combineCluster(row, pass, partials, readers);
   }
 
   Kernel &kernel;
   const FusionInfo &info;
   TensorBuilder &b;
-  Layout layout;
-  Value rows;
-  GpuLaunch launch;
-  /// Along each axis, and in all of a row.
+  RowLayout layout;
+  /// In packs: along each axis, along all parallel ones, and along all reduced ones.
   SmallVector<Value> packCounts;
+  Value rows;
   Value packs;
+  GpuLaunch launch;
   /// The thread's number among those of its row, and the row's among those of the block.
   Value member;
   Value slot;
@@ -238,19 +227,10 @@ private:
 } // namespace
 
 bool scheduleGpuReduction(Kernel &kernel) {
-  if (!kernel.info.isFree || !kernel.info.reduced)
+  std::optional<RowLayout> layout = RowLayout::choose(kernel);
+  if (!layout)
     return false;
-  Layout layout = chooseLayout(kernel);
-  // The partial results of one pass must fit in shared memory beside those of the others.
-  int64_t bytes = 0;
-  for (ir::ReduceOp reduce : kernel.info.reduces)
-    for (Type type : reduce.getResultTypes())
-      bytes += std::max<int64_t>(getElementBytes(type), 4);
-  int64_t subgroup = kernel.target.getChip().subgroupSize;
-  int64_t slots = layout.threadsPerRow * layout.rowsPerBlock / (layout.alongRows ? subgroup : 1);
-  if (layout.threadsPerRow == 1 || bytes * slots > kernel.target.getChip().getStaticSharedBytes())
-    return false;
-  ReductionSchedule(kernel, std::move(layout)).run();
+  ReductionSchedule(kernel, *std::move(layout)).run();
   return true;
 }
 

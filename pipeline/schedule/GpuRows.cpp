@@ -15,7 +15,9 @@ public:
     if (count == 0)
       return;
     ArrayRef<uint32_t> factors = kernel.settings.unrollFactors;
-    int64_t most = factors.empty() ? kWidestAccess : int64_t{1} << llvm::countr_zero(factors.back());
+    // A device has a thread for each point of a small fusion, and a pack repeats the code for each of its own.
+    int64_t usual = info.isSmall() ? 1 : kWidestAccess;
+    int64_t most = factors.empty() ? usual : int64_t{1} << llvm::countr_zero(factors.back());
     // A reduction has few rows for its work, and needs its threads more than wide loads.
     if (!info.reduced || (!info.op.getSplit() && info.count(info.parallel) >= (1 << 18)))
       pack = choosePack(kernel, count - 1, most, /*mayTest=*/true);
@@ -45,20 +47,13 @@ public:
   }
 
 private:
-  Value getTrue() { return b.constant(b.getI1Type(), 1); }
-
-  /// `index < size`, for an index that is below the next multiple of `unit`.
-  Value isBelow(Value index, Value size, int64_t unit) {
-    return getConstantIntValue(kernel.host.remU(size, unit)) == 0 ? getTrue() : b.lessU(index, kernel.pass(size));
-  }
-
   void launchFlat(std::optional<int64_t> wanted) {
     Value all = kernel.host.multiply(chunks);
     int64_t usual = getUsualBlockSize(kernel.target);
     int64_t threads = wanted.value_or(std::clamp<int64_t>(getConstantIntValue(all).value_or(usual), 1, usual));
     GpuLaunch launch(kernel, kernel.divideUp(all, threads), threads);
     Value flat = b.add(b.mul(launch.tile, threads), launch.thread);
-    kernel.branch(isBelow(flat, all, threads), [&] {
+    kernel.branch(kernel.isBelow(flat, all, threads), [&] {
       SmallVector<Value> chunk(info.axisCount);
       kernel.delinearize(flat, info.parallel, chunks, chunk);
       runChunk(chunk, 0);
@@ -77,10 +72,10 @@ private:
     SmallVector<Value> within(count);
     kernel.delinearize(launch.tile, info.parallel, tiles, chunk);
     kernel.delinearize(launch.thread, info.parallel, extents, within);
-    Value exists = getTrue();
+    Value exists = kernel.getTrue();
     for (size_t axis = 0; axis < count; ++axis) {
       chunk[axis] = b.add(b.mul(chunk[axis], block[axis]), within[axis]);
-      exists = b.bitAnd(exists, isBelow(chunk[axis], chunks[axis], block[axis]));
+      exists = b.bitAnd(exists, kernel.isBelow(chunk[axis], chunks[axis], block[axis]));
     }
     kernel.branch(exists, [&] { runChunk(chunk, 0); });
   }
@@ -93,8 +88,8 @@ private:
     Value first = b.mul(at[axis], chunkSizes[axis]);
     kernel.loop(kernel.number(0), kernel.number(chunkSizes[axis]), step, [&](Value offset) {
       at[axis] = b.add(first, offset);
-      Value exists =
-          step == chunkSizes[axis] ? getTrue() : isBelow(at[axis], info.op.getSizes()[axis], chunkSizes[axis]);
+      Value exists = step == chunkSizes[axis] ? kernel.getTrue()
+                                              : kernel.isBelow(at[axis], info.op.getSizes()[axis], chunkSizes[axis]);
       kernel.branch(exists, [&] { runChunk(at, axis + 1); });
     });
   }
@@ -108,7 +103,7 @@ private:
       return runWhole();
     Value size = info.op.getSizes()[pack.axis];
     Value first = at[pack.axis];
-    Value isWhole = isBelow(b.add(first, pack.width - 1), size, pack.width);
+    Value isWhole = kernel.isBelow(b.add(first, pack.width - 1), size, pack.width);
     kernel.branch(pack.isAligned ? b.bitAnd(isWhole, pack.isAligned) : isWhole, runWhole, [&] {
       kernel.loop(first, b.minU(b.add(first, pack.width), kernel.pass(size)), 1, [&](Value index) {
         at[pack.axis] = index;

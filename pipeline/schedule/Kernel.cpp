@@ -37,8 +37,8 @@ std::optional<int64_t> getForAxis(ArrayRef<uint32_t> list, size_t axis, size_t c
   return count - axis <= list.size() ? std::optional<int64_t>(list[list.size() - (count - axis)]) : std::nullopt;
 }
 
-Kernel::Kernel(const FusionInfo &info, const Target &target, const ScheduleSettings &settings)
-    : info(info), target(target), settings(settings), host(info.op), b(info.op) {}
+Kernel::Kernel(const FusionInfo &info, const Target &target, const ScheduleSettings &settings, int64_t &stackBytes)
+    : info(info), target(target), settings(settings), stackBytes(stackBytes), host(info.op), b(info.op) {}
 
 LogicalResult Kernel::chooseIndexType(ArrayRef<Value> counts) {
   bool isVulkan = target.getFamily() == Family::Vulkan;

@@ -26,7 +26,7 @@ public:
   using Value = mlir::Value;
   using Values = llvm::SmallVector<Value>;
 
-  Kernel(const FusionInfo &info, const Target &target, const ScheduleSettings &settings);
+  Kernel(const FusionInfo &info, const Target &target, const ScheduleSettings &settings, int64_t &stackBytes);
 
   /// Chooses the width of indices, with the checks that this needs, and flattens the buffers.
   mlir::LogicalResult prepare();
@@ -41,6 +41,14 @@ public:
   /// Between that type and `index`, inside the kernel.
   Value narrow(Value index);
   Value widen(Value number);
+
+  Value getTrue() { return b.constant(b.getI1Type(), 1); }
+  /// True if an index of the host is known to be a multiple of `unit`.
+  bool isMultiple(Value size, int64_t unit) { return getConstantIntValue(host.remU(size, unit)) == 0; }
+  /// `index < size`, for an index that is below the next multiple of `unit`, and a size of the host.
+  Value isBelow(Value index, Value size, int64_t unit) {
+    return isMultiple(size, unit) ? getTrue() : b.lessU(index, pass(size));
+  }
 
   /// The product of the axes' sizes, as an index of the host.
   Value count(AxisSet axes);
@@ -64,6 +72,10 @@ public:
   const FusionInfo &info;
   const Target &target;
   const ScheduleSettings &settings;
+  /// What the module's kernels may still take of a CPU's stack.
+  int64_t &stackBytes;
+  /// It has stores that go past a CPU's caches, and that other threads see only behind a fence.
+  bool bypassesCaches = false;
   /// In front of the kernel.
   TensorBuilder host;
   /// In the kernel.

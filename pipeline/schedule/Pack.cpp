@@ -56,11 +56,6 @@ Pack choosePack(Kernel &kernel, size_t axis, int64_t most, bool mayTest) {
   if (!info.isFree || !info.isPackable)
     return {};
   Pack pack{.axis = axis, .width = most};
-  if (kernel.isCpu()) {
-    for (const Accessor &accessor : candidates)
-      pack.wide.insert(accessor.op);
-    return pack;
-  }
   for (const Accessor &accessor : candidates)
     pack.width = std::min(pack.width, kWidestAccess / getElementBytes(accessor.type));
   // Only a single loop can leave a rest without moving the rows behind it out of line.

@@ -18,9 +18,9 @@ def Schedule : Pass<"kiln-schedule", "mlir::ModuleOp"> {
   let summary = "Turn each kiln.fusion on buffers into one gpu.launch, or for a CPU into loops over tiles and vectors";
   let description = [{
     ```mlir
-    kiln.fusion ins(%x) outs(%y) parallel(%c4096) { kiln.load  math.tanh  kiln.store }
+    kiln.fusion ins(%x) outs(%y) parallel(%c65536) { kiln.load  math.tanh  kiln.store }
     // becomes
-    gpu.launch blocks(4) threads(256) { vector.load : vector<4xf32>  4 x math.tanh  vector.store }
+    gpu.launch blocks(64) threads(256) { vector.load : vector<4xf32>  4 x math.tanh  vector.store }
     ```
   }];
   let options = [

@@ -120,7 +120,9 @@ void Point::build(Operation *op) {
     isVarying |= pack && isa<ir::LoadOp, ir::StoreOp>(inner) && Accessor(inner).getStride(pack->axis) != 0;
   });
 
-  if (isVarying && pack->wide.contains(op)) {
+  if (isVarying && pack->wide.contains(op) && op->getNumRegions() > 1) {
+    buildBothSides(op);
+  } else if (isVarying && pack->wide.contains(op)) {
     buildWideAccess(Accessor(op));
   } else if (isVarying && kernel.isCpu() && OpTrait::hasElementwiseMappableTraits(op)) {
     buildVector(op);
@@ -142,6 +144,27 @@ void Point::buildVector(Operation *op) {
   for (auto [result, built] : llvm::zip(op->getResults(), b.clone(*op, mapping)->getResults())) {
     built.setType(VectorType::get(pack->width, result.getType()));
     known[result] = {built};
+  }
+}
+
+void Point::buildBothSides(Operation *branch) {
+  Value condition = spread(known[branch->getOperand(0)])[0];
+  SmallVector<Value> results;
+  for (Region &side : branch->getRegions()) {
+    bool isFirst = side.getRegionNumber() == 0;
+    Pack taken = *pack;
+    taken.mask = isFirst ? condition : b.bitXor(condition, spread({b.constant(b.getI1Type(), 1)})[0]);
+    taken.mask = pack->mask ? b.bitAnd(taken.mask, pack->mask) : taken.mask;
+    Point inner(*this, coordinates, &taken);
+    for (Operation &op : side.front().without_terminator())
+      inner.build(&op);
+    for (auto [number, yielded] : llvm::enumerate(side.front().getTerminator()->getOperands())) {
+      Value value = spread(inner.lookUp(yielded))[0];
+      if (isFirst)
+        results.push_back(value);
+      else
+        known[branch->getResult(number)] = {b.select(condition, results[number], value)};
+    }
   }
 }
 

@@ -11,13 +11,21 @@ using Lanes = llvm::SmallVector<mlir::Value, 1>;
 struct Pack {
   size_t axis = 0;
   int64_t width = 1;
-  /// The loads and stores that move all of them at once.
+  /// The loads and stores that move all of them at once, and on a CPU the branches whose sides run under masks.
   llvm::DenseSet<mlir::Operation *> wide;
   /// An i1 of the host: those are aligned. Null if they always are.
   mlir::Value isAligned;
+  /// On a CPU: lanes may be switched off, since one that holds no point can neither fault nor store.
+  bool isMaskable = false;
+  /// On a CPU: the wide stores that go past the caches.
+  llvm::DenseSet<mlir::Operation *> uncached;
+  /// The lanes that are on. Null if all are.
+  mlir::Value mask;
+  /// An i1 that says that all are on after all. May be null.
+  mlir::Value isWhole;
 };
 
-/// The widest pack along `axis` of at most `most` points. With `mayTest`, alignment can be left for run time.
+/// The widest pack for a GPU along `axis` of at most `most` points. With `mayTest`, alignment can be left for run time.
 Pack choosePack(Kernel &kernel, size_t axis, int64_t most, bool mayTest);
 
 /// Builds the ops of a fusion's body for one point or one pack, each op once and only when it is wanted.
@@ -43,6 +51,9 @@ public:
   /// Builds the combiner of `reduce`.
   llvm::SmallVector<Lanes> combine(ir::ReduceOp reduce, llvm::ArrayRef<Lanes> arguments);
 
+  /// Asks a CPU for the cache line that a load or store of this point goes to. That need not exist.
+  void prefetch(const Accessor &accessor);
+
   /// Of the point's full width.
   Lanes spread(const Lanes &lanes);
   Value getLane(const Lanes &lanes, int64_t lane);
@@ -60,6 +71,7 @@ private:
   void build(mlir::Operation *op);
   llvm::SmallVector<Value> buildLane(mlir::Operation *op, llvm::ArrayRef<Value> inputs, int64_t lane);
   void buildVector(mlir::Operation *op);
+  void buildBothSides(mlir::Operation *branch);
   Value locate(const Accessor &accessor, Value offset, int64_t lane);
   /// For a copy of a load or store whose operands are those of one lane.
   Value buildAccess(const Accessor &accessor, int64_t lane);

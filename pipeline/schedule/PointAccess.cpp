@@ -92,9 +92,15 @@ Value Point::buildAccess(const Accessor &accessor, int64_t lane) {
   return nullptr;
 }
 
+void Point::prefetch(const Accessor &accessor) {
+  Value at = locate(accessor, getLane(get(accessor.offset), 0), /*lane=*/0);
+  memref::PrefetchOp::create(b, kernel.getBuffer(accessor.buffer), at, /*isWrite=*/false, /*localityHint=*/2,
+                             /*isDataCache=*/true);
+}
+
 void Point::buildWideAccess(const Accessor &accessor) {
   Value buffer = kernel.getBuffer(accessor.buffer);
-  Value at = locate(accessor, known[accessor.offset][0], /*lane=*/0);
+  Value at = locate(accessor, getLane(known[accessor.offset], 0), /*lane=*/0);
   auto type = VectorType::get(pack->width, getElementTypeOrSelf(buffer));
   llvm::MaybeAlign alignment(kernel.isCpu() ? 0 : getElementBytes(type));
   if (auto store = dyn_cast<ir::StoreOp>(accessor.op)) {
@@ -102,13 +108,21 @@ void Point::buildWideAccess(const Accessor &accessor) {
     for (Value &lane : lanes)
       lane = convert(b, lane, type.getElementType());
     Value packed = kernel.isCpu() ? lanes[0] : vector::FromElementsOp::create(b, type, lanes);
-    vector::StoreOp::create(b, packed, buffer, at, /*nontemporal=*/false, alignment);
-    return;
+    bool isUncached = pack->uncached.contains(store);
+    alignment = isUncached ? llvm::MaybeAlign(kWidestAccess) : alignment;
+    auto storeAll = [&] { vector::StoreOp::create(b, packed, buffer, at, /*nontemporal=*/isUncached, alignment); };
+    auto storeSome = [&] { vector::MaskedStoreOp::create(b, buffer, at, pack->mask, packed); };
+    return !pack->mask ? storeAll() : pack->isWhole ? kernel.branch(pack->isWhole, storeAll, storeSome) : storeSome();
   }
-  Value packed = b.ifElse(
-      b.equal(kernel.pass(accessor.strides[pack->axis]), 1), type,
-      [&]() -> Value { return vector::LoadOp::create(b, type, buffer, at, /*nontemporal=*/false, alignment); },
-      [&]() -> Value { return vector::BroadcastOp::create(b, type, memref::LoadOp::create(b, buffer, at)); });
+  auto load = [&]() -> Value {
+    if (!pack->mask)
+      return vector::LoadOp::create(b, type, buffer, at, /*nontemporal=*/false, alignment);
+    return vector::MaskedLoadOp::create(b, type, buffer, at, pack->mask,
+                                        arith::ConstantOp::create(b, b.getZeroAttr(type)));
+  };
+  Value packed = b.ifElse(b.equal(kernel.pass(accessor.strides[pack->axis]), 1), type, load, [&]() -> Value {
+    return vector::BroadcastOp::create(b, type, memref::LoadOp::create(b, buffer, at));
+  });
   Lanes lanes;
   for (int64_t lane = 0; lane < (kernel.isCpu() ? 1 : pack->width); ++lane)
     lanes.push_back(convert(b, kernel.isCpu() ? packed : vector::ExtractOp::create(b, packed, lane), accessor.type));

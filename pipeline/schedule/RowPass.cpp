@@ -9,35 +9,34 @@ namespace {
 
 using Partials = RowPass::Partials;
 
-/// The loops of one thread over the reduced axes from `axis` on. The first half of `partials` takes the packs, and the
-/// second the single points that are left over.
-Partials loopOverPoints(Point &row, const Pack &along, const RowPass &pass, size_t axis, SmallVector<Value> coordinates,
-                        const Partials &partials) {
+constexpr int64_t kTurnsPerRun = 1024;
+
+bool mayBeLong(const FusionInfo &info, AxisSet axes, int64_t unit) {
+  return info.count(axes).value_or(INT64_MAX) > 2 * kTurnsPerRun * unit;
+}
+
+/// The loops of one thread over the reduced axes from `axis` on.
+Partials loopOverAxes(Point &row, size_t axis, SmallVector<Value> coordinates, int64_t unit, const Partials &partials,
+                      RowPass::Line line, RowPass::Join join) {
   Kernel &kernel = row.kernel;
   const FusionInfo &info = kernel.info;
   Value size = info.op.getSizes()[axis];
   bool isInnermost = axis + 1 == info.axisCount;
-  auto [begin, end] = axis == info.parallelCount ? getShare(row, size, isInnermost ? along.width : 1)
-                                                 : std::pair(kernel.number(0), kernel.pass(size));
-  if (!isInnermost) {
-    return RowPass::loop(kernel, begin, end, 1, partials, [&](Value index, const Partials &carried) {
+  int64_t step = isInnermost ? unit : 1;
+  auto [begin, end] =
+      axis == info.parallelCount ? getShare(row, size, step) : std::pair(kernel.number(0), kernel.pass(size));
+  auto run = [&](Value from, Value to, const Partials &before) {
+    if (isInnermost)
+      return line(coordinates, from, to, before);
+    return RowPass::loop(kernel, from, to, 1, before, [&](Value index, const Partials &carried) {
       coordinates[axis] = index;
-      return loopOverPoints(row, along, pass, axis + 1, coordinates, carried);
-    });
-  }
-  auto run = [&](Value from, Value to, const Pack &pack, ArrayRef<Lanes> own) {
-    return RowPass::loop(kernel, from, to, pack.width, Partials(own), [&](Value index, const Partials &carried) {
-      coordinates[axis] = index;
-      Point point(row, coordinates, &pack);
-      return pass.step(point, carried);
+      Partials inner = loopOverAxes(row, axis + 1, coordinates, unit, join ? partials : carried, line, join);
+      return join ? join(carried, inner) : inner;
     });
   };
-  if (along.width == 1)
-    return run(begin, end, along, partials);
-  Value middle = kernel.b.sub(end, kernel.b.remU(kernel.b.sub(end, begin), along.width));
-  Partials all = run(begin, middle, along, ArrayRef(partials).take_front(partials.size() / 2));
-  all.append(run(middle, end, Pack(), ArrayRef(partials).take_back(partials.size() / 2)));
-  return all;
+  if (join && mayBeLong(info, getAxisSet(axis), step))
+    return RowPass::inRuns(kernel, begin, end, step, partials, join, run);
+  return run(begin, end, partials);
 }
 
 } // namespace
@@ -62,12 +61,18 @@ SmallVector<Operation *> RowPass::findRowEffects(const FusionInfo &info) {
   });
 }
 
-void RowPass::prepare(Point &row) const {
-  const FusionInfo &info = row.kernel.info;
+SmallVector<Operation *> RowPass::getOps() const {
   SmallVector<Operation *> all(effects);
   llvm::append_range(all, reduces);
-  // Other values stay in the loop, which may have no turn in which they would be valid.
-  row.hoist(all, [&](Operation *op) { return info.getLevel(op) > 0 && !(info.getAxes(op) & info.reduced); });
+  return all;
+}
+
+void RowPass::prepare(Point &row) const {
+  const FusionInfo &info = row.kernel.info;
+  // Otherwise a value stays in the loop, which may have no turn in which it would be valid.
+  bool hasPoints = info.isFree && info.count(info.reduced) > 0;
+  row.hoist(getOps(),
+            [&](Operation *op) { return (hasPoints || info.getLevel(op) > 0) && !(info.getAxes(op) & info.reduced); });
 }
 
 Partials RowPass::start(Point &point) const {
@@ -155,6 +160,22 @@ Partials RowPass::loop(Kernel &kernel, Value begin, Value end, int64_t step, con
                           [&](Value index, ValueRange carried) { return flatten(body(index, nest(carried))); }));
 }
 
+bool RowPass::hasLongSum(const FusionInfo &info, int64_t width) const {
+  auto addsFloats = [](ir::ReduceOp reduce) {
+    return reduce->walk([](arith::AddFOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  };
+  return mayBeLong(info, info.reduced, width) && llvm::any_of(reduces, addsFloats);
+}
+
+Partials RowPass::inRuns(Kernel &kernel, Value begin, Value end, int64_t unit, const Partials &identities, Join join,
+                         Run run) {
+  TensorBuilder &b = kernel.b;
+  int64_t length = kTurnsPerRun * unit;
+  return loop(kernel, begin, end, length, identities, [&](Value first, const Partials &carried) {
+    return join(carried, run(first, b.minU(b.add(first, length), end), identities));
+  });
+}
+
 std::pair<Value, Value> getShare(Point &row, Value count, int64_t unit) {
   Kernel &kernel = row.kernel;
   Value all = kernel.pass(count);
@@ -168,25 +189,24 @@ std::pair<Value, Value> getShare(Point &row, Value count, int64_t unit) {
   return {begin, kernel.b.add(begin, kernel.b.minU(share, kernel.b.sub(all, begin)))};
 }
 
-void runRow(Point &row, const Pack &along) {
-  const FusionInfo &info = row.kernel.info;
-  for (const RowPass &pass : RowPass::findAll(info)) {
+Partials RowPass::forEachLine(Point &row, int64_t unit, const Partials &partials, Line line, Join join) {
+  return loopOverAxes(row, row.kernel.info.parallelCount, SmallVector<Value>(row.getCoordinates()), unit, partials,
+                      line, join);
+}
+
+void runRow(Point &row) {
+  for (const RowPass &pass : RowPass::findAll(row.kernel.info)) {
     pass.prepare(row);
-    Partials partials = pass.start(row);
-    size_t count = partials.size();
-    if (along.width > 1) {
-      Point packed(row, row.getCoordinates(), &along);
-      Partials wide = llvm::map_to_vector(partials, [&](const Lanes &lanes) { return packed.spread(lanes); });
-      partials.insert(partials.begin(), wide.begin(), wide.end());
-    }
-    partials = loopOverPoints(row, along, pass, info.parallelCount, SmallVector<Value>(row.getCoordinates()), partials);
-    if (along.width > 1) {
-      Partials folded = pass.foldLanes(row, Partials(ArrayRef(partials).take_front(count)), along.width);
-      partials = pass.combine(row, folded, Partials(ArrayRef(partials).take_back(count)));
-    }
-    pass.finish(row, partials);
+    auto line = [&](MutableArrayRef<Value> at, Value begin, Value end, const Partials &partials) {
+      return RowPass::loop(row.kernel, begin, end, 1, partials, [&](Value index, const Partials &carried) {
+        at.back() = index;
+        Point point(row, at);
+        return pass.step(point, carried);
+      });
+    };
+    pass.finish(row, RowPass::forEachLine(row, /*unit=*/1, pass.start(row), line));
   }
-  row.run(RowPass::findRowEffects(info));
+  row.run(RowPass::findRowEffects(row.kernel.info));
 }
 
 } // namespace kiln

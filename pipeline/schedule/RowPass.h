@@ -15,6 +15,8 @@ public:
   static llvm::SmallVector<RowPass, 2> findAll(const FusionInfo &info);
   static llvm::SmallVector<mlir::Operation *> findRowEffects(const FusionInfo &info);
 
+  /// The effects and the reductions.
+  llvm::SmallVector<mlir::Operation *> getOps() const;
   /// Builds what the pass needs of earlier ones once a row.
   void prepare(Point &row) const;
   /// Of the point's width.
@@ -31,6 +33,23 @@ public:
   static Partials loop(Kernel &kernel, mlir::Value begin, mlir::Value end, int64_t step, const Partials &partials,
                        llvm::function_ref<Partials(mlir::Value index, const Partials &partials)> body);
 
+  /// Whether one thread may add so many floats in a row, `width` at a time, that they should go `inRuns`. A sum rounds
+  /// more as it outgrows its terms, and from 2^24 of them on no longer changes.
+  bool hasLongSum(const FusionInfo &info, int64_t width) const;
+
+  using Join = llvm::function_ref<Partials(const Partials &left, const Partials &right)>;
+  using Run = llvm::function_ref<Partials(mlir::Value begin, mlir::Value end, const Partials &partials)>;
+  /// Cuts a range into runs of many whole units, starts each from `identities`, and joins their results.
+  static Partials inRuns(Kernel &kernel, mlir::Value begin, mlir::Value end, int64_t unit, const Partials &identities,
+                         Join join, Run run);
+
+  /// Goes along the innermost axis, whose coordinate in `at` is for it to set.
+  using Line = llvm::function_ref<Partials(llvm::MutableArrayRef<mlir::Value> at, mlir::Value begin, mlir::Value end,
+                                           const Partials &partials)>;
+  /// One thread's loops over the other reduced axes. A line begins at a multiple of `unit`. With `join`, long axes
+  /// go in runs, and each line starts anew from `partials`, which must be identities.
+  static Partials forEachLine(Point &row, int64_t unit, const Partials &partials, Line line, Join join = nullptr);
+
   llvm::SmallVector<ir::ReduceOp> reduces;
   llvm::SmallVector<mlir::Operation *> effects;
 };
@@ -39,7 +58,7 @@ public:
 /// the last. For any other fusion it is all of them.
 std::pair<mlir::Value, mlir::Value> getShare(Point &row, mlir::Value count, int64_t unit);
 
-/// Builds all of the fusion for one row, or one pack of rows, in one thread. `along` packs the points of a single row.
-void runRow(Point &row, const Pack &along = {});
+/// Builds all of the fusion for one row, or one pack of rows, in one thread.
+void runRow(Point &row);
 
 } // namespace kiln

@@ -3,6 +3,8 @@
 #include "pipeline/schedule/GpuLaunch.h"
 #include "pipeline/schedule/Passes.h"
 
+#include <mlir/Interfaces/CallInterfaces.h>
+
 using namespace mlir;
 
 namespace kiln {
@@ -12,30 +14,34 @@ namespace kiln {
 
 namespace {
 
+/// For the scratch memory of all of a module's CPU kernels. A caller's thread may have a small stack.
+constexpr int64_t kMostStackBytes = 32 << 10;
+
 LogicalResult scheduleForGpu(Kernel &kernel) {
-  const FusionInfo &info = kernel.info;
-  // The user's tiles are for the plain schedule.
-  bool isTiledByUser = kernel.settings.tileSizes.size() > 1;
-  if (std::optional<Contraction> contraction = info.findContraction())
+  if (std::optional<Contraction> contraction = kernel.info.findContraction())
     scheduleGpuContraction(kernel, *contraction);
-  else if (std::optional<size_t> axis = info.findTransposedAxis(); axis && !isTiledByUser)
-    scheduleGpuTranspose(kernel, *axis);
-  else if (!scheduleGpuReduction(kernel))
+  else if (!scheduleGpuTranspose(kernel) && !scheduleGpuReduction(kernel))
     return scheduleGpuRows(kernel);
   return success();
 }
 
-LogicalResult schedule(ir::FusionOp fusion, const Target &target, const ScheduleSettings &settings) {
+void scheduleForCpu(Kernel &kernel) {
+  if (std::optional<Contraction> contraction = kernel.info.findContraction())
+    scheduleCpuContraction(kernel, *contraction);
+  else if (!scheduleCpuTranspose(kernel) && !scheduleCpuStreams(kernel) && !scheduleCpuReduction(kernel) &&
+           !scheduleCpuColumns(kernel))
+    scheduleCpuRows(kernel);
+}
+
+LogicalResult schedule(ir::FusionOp fusion, const Target &target, const ScheduleSettings &settings,
+                       int64_t &stackBytes) {
   FusionInfo info(fusion);
-  Kernel kernel(info, target, settings);
+  Kernel kernel(info, target, settings, stackBytes);
   if (failed(kernel.prepare()))
     return failure();
   if (!kernel.isCpu())
     return scheduleForGpu(kernel);
-  if (std::optional<Contraction> contraction = info.findContraction())
-    scheduleCpuContraction(kernel, *contraction);
-  else
-    scheduleCpuRows(kernel);
+  scheduleForCpu(kernel);
   return success();
 }
 
@@ -50,8 +56,11 @@ struct SchedulePass : impl::ScheduleBase<SchedulePass> {
                               defersLargeTensors};
     SmallVector<ir::FusionOp> fusions;
     getOperation().walk([&](ir::FusionOp fusion) { fusions.push_back(fusion); });
+    // Calls may recur, to any depth.
+    bool hasCalls = getOperation().walk([](CallOpInterface) { return WalkResult::interrupt(); }).wasInterrupted();
+    int64_t stackBytes = hasCalls ? 0 : kMostStackBytes;
     for (ir::FusionOp fusion : fusions) {
-      if (failed(schedule(fusion, *target, settings)))
+      if (failed(schedule(fusion, *target, settings, stackBytes)))
         return signalPassFailure();
       fusion.erase();
     }

@@ -5,7 +5,6 @@
 
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 #include <mlir/IR/IRMapping.h>
-#include <mlir/IR/Iterators.h>
 
 using namespace mlir;
 
@@ -20,23 +19,17 @@ namespace {
 struct Thresholds {
   int64_t rows;
   int64_t points;
+  /// The rows of all parts together.
+  int64_t mostRows;
 };
 
 Thresholds getThresholds(const FusionInfo &info, bool isCpu) {
-  if (isCpu)
-    return {.rows = info.readsAlongRows() ? 16 : 256, .points = info.readsAlongRows() ? 32768 : 2048};
-  return {.rows = info.readsAlongRows() ? 256 : 16384, .points = info.readsAlongRows() ? 8192 : 256};
+  if (info.readsAlongRows())
+    return isCpu ? Thresholds{.rows = 16, .points = 32768, .mostRows = 64} : Thresholds{256, 8192, 1024};
+  return isCpu ? Thresholds{.rows = 16384, .points = 256, .mostRows = 32768} : Thresholds{2048, 256, 65536};
 }
 
 constexpr int64_t kMostParts = 1024;
-
-/// Drops what no effect needs.
-void prune(ir::FusionOp fusion) {
-  fusion.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
-}
 
 class Splitter {
 public:
@@ -97,7 +90,7 @@ private:
       for (Value result : reduce.getResults())
         ir::StoreOp::create(inner, b.getLoc(), result, buffer++, zero, strides);
     }
-    prune(fusion);
+    eraseDeadOps(fusion);
   }
 
   void buildSecond() {
@@ -113,7 +106,7 @@ private:
       for (OpOperand &value : reduce.getValuesMutable())
         value.set(ir::LoadOp::create(inner, b.getLoc(), value.get().getType(), buffer++, zero, strides));
     }
-    prune(fusion);
+    eraseDeadOps(fusion);
     size_t kept = info.parallelCount + 1;
     forEachAccessor(fusion, [&](Operation *op, size_t firstStride) {
       op->eraseOperands(firstStride + kept, info.axisCount - kept);
@@ -134,13 +127,14 @@ void split(ir::FusionOp fusion, bool isCpu) {
   FusionInfo info(fusion);
   SmallVector<RowPass, 2> passes = RowPass::findAll(info);
   std::optional<int64_t> rows = info.count(info.parallel);
-  if (!info.isFree || !rows || passes.size() != 1 || !passes[0].effects.empty() || info.findContraction())
+  if (!info.isFree || info.isSmall() || !rows || passes.size() != 1 || !passes[0].effects.empty() ||
+      info.findContraction())
     return;
   Thresholds thresholds = getThresholds(info, isCpu);
   if (*rows >= thresholds.rows || info.count(info.reduced).value_or(INT64_MAX) < 4 * thresholds.points)
     return;
   TensorBuilder b(fusion);
-  int64_t most = std::min(kMostParts, 4 * thresholds.rows / *rows);
+  int64_t most = std::min(kMostParts, thresholds.mostRows / *rows);
   Splitter(info, b.add(b.minU(b.divU(b.multiply(fusion.getReduced()), thresholds.points), most - 1), 1)).run();
 }
 

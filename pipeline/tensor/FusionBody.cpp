@@ -2,7 +2,6 @@
 
 #include "pipeline/tensor/Axes.h"
 
-#include <mlir/IR/Iterators.h>
 #include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
@@ -53,13 +52,6 @@ ir::StoreOp FusionBody::store(Value value, size_t output, const Index &position,
   return op;
 }
 
-void FusionBody::eraseDeadCode() {
-  draft.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
-}
-
 SmallVector<int64_t> FusionBody::findReusable(ArrayRef<Operation *> accessors, ValueRange inputs) {
   SmallVector<int64_t> reusable;
   // With one output, whatever is loaded is used up by the time that the same element is stored.
@@ -78,7 +70,7 @@ SmallVector<int64_t> FusionBody::findReusable(ArrayRef<Operation *> accessors, V
 }
 
 ir::FusionOp FusionBody::finish(const Size &rows, const Size &points) {
-  eraseDeadCode();
+  eraseDeadOps(draft);
   Block &body = *draft.getBody();
   // Stores come first, so that they get their way with the axes.
   SmallVector<Operation *> accessors;

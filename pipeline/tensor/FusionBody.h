@@ -31,7 +31,6 @@ private:
     Index position;
   };
 
-  void eraseDeadCode();
   llvm::SmallVector<int64_t> findReusable(llvm::ArrayRef<mlir::Operation *> accessors, mlir::ValueRange inputs);
 
   Tracer &tracer;

@@ -4,6 +4,12 @@ def Simplify : Pass<"kiln-simplify", "mlir::ModuleOp"> {
   let summary = "Fold, share equal computations, and drop the checks and branches whose conditions are known";
   let description = [{
     Unlike upstream's canonicalizer it brings back no op that an earlier stage has removed, and needs no set-up.
+
+    ```mlir
+    %a = arith.addi %n, %c0   scf.if %true { use %a }
+    // becomes
+    use %n
+    ```
   }];
 }
 
@@ -77,7 +83,15 @@ def ReuseBuffers : Pass<"kiln-reuse-buffers", "mlir::ModuleOp"> {
 
 def Bufferize : Pass<"kiln-bufferize", "mlir::ModuleOp"> {
   let summary = "Turn tensors into buffers in row-major order, without ever writing an argument";
-  let description = [{ It is upstream's one-shot bufferization. Linalg ops inside parallel loops then become loops. }];
+  let description = [{
+    It is upstream's one-shot bufferization. Linalg ops inside parallel loops then become loops.
+
+    ```mlir
+    %y = kiln.fusion ins(%x : tensor<4xf32>) outs(tensor.empty)
+    // becomes
+    %y = memref.alloc   kiln.fusion ins(%x : memref<4xf32>) outs(%y)
+    ```
+  }];
 }
 
 def FreeBuffers : Pass<"kiln-free-buffers", "mlir::ModuleOp"> {
@@ -93,4 +107,11 @@ def FreeBuffers : Pass<"kiln-free-buffers", "mlir::ModuleOp"> {
 
 def PrintBuffers : Pass<"kiln-print-buffers", "mlir::ModuleOp"> {
   let summary = "Print each buffer that a function takes or a fusion writes";
+  let description = [{
+    ```mlir
+    kiln.fusion ins(%x) outs(%y)
+    // becomes
+    kiln.print "argument 0 of f" %x   kiln.fusion ins(%x) outs(%y)   kiln.print "..." %y
+    ```
+  }];
 }

@@ -225,3 +225,14 @@ def test_small_floats_use_amds_own_instructions_where_there_are_some(server):
     assert "fp8" not in compiled.text("gfx90a.s")
     assert "v_cvt_pk_fp8_f32" in compiled.text("gfx942.s")
     assert "v_cvt_pk_fp8_f32" in compiled.text("gfx1201.s")
+
+
+def test_rounding_f64_at_halves_and_beyond_f32(run, target):
+    sizes = np.array([0, 0.3, 0.49999999999999994, 0.5, 2.5, 3.5, 2**24 + 0.5, 2**40 + 1.5, 2**52 - 0.5, 1e300, np.inf])
+    batch, x = Batch(), np.concatenate([sizes, -sizes, [np.nan]])
+    whole = np.trunc(x)
+    away = np.where(np.abs(np.modf(x)[0]) >= 0.5, whole + np.sign(x), whole)
+    wanted = {"trunc": whole, "round": away, "roundeven": np.rint(x), "floor": np.floor(x), "ceil": np.ceil(x)}
+    for op, values in wanted.items():
+        batch.add(f"%r = math.{op} %a : f64", [("f64", x)], ("f64", values))
+    batch.check(run, target)

@@ -103,7 +103,7 @@ def test_softmax_is_one_kernel(server, module):
 
 
 def test_a_short_row_stays_in_registers(server):
-    ptx = Compiled(server, softmax((64, 128), 1), "-t", "compute_90").text(".ptx")
+    ptx = Compiled(server, softmax((640, 128), 1), "-t", "compute_90").text(".ptx")
     assert (ptx.count("ld.global"), ptx.count("st.global"), ptx.count("bar.sync")) == (1, 1, 0)
     assert "shfl.sync" in ptx
 
@@ -129,7 +129,7 @@ def test_results_reshapes_and_both_sides_of_a_reduction_share_a_kernel(run, serv
 
 def test_transposes_and_products_go_through_shared_memory(run, server, target):
     program = Program()
-    a, b, bias = (program.argument(numbers(*shape)) for shape in [(100, 70), (70, 90), (90,)])
+    a, b, bias = (program.argument(numbers(*shape)) for shape in [(500, 70), (70, 270), (270,)])
     product = program.generic(
         [(a, [0, 2]), (b, [2, 1])], [0, 1], "%r = arith.mulf %x0, %x1 : f32", np.multiply, ("arith.addf", np.add)
     )

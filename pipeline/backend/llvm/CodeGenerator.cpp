@@ -1,29 +1,44 @@
 #include "pipeline/backend/llvm/CodeGenerator.h"
 
+#include "pipeline/backend/llvm/HideMasks.h"
+
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/IR/Diagnostics.h>
+
+#include <map>
 
 using namespace llvm;
 
 namespace kiln {
+namespace {
 
-CodeGenerator::CodeGenerator(LLVMContext &context, const Target &target, const Triple &triple, StringRef features,
-                             const v1::Options &options, Locate locate)
-    : context(context), target(target), optLevel(options.opt_level()), locate(std::move(locate)) {
+/// A machine builds large tables when it is first used. It is kept, so that workers inherit the fork server's.
+TargetMachine &getMachine(const Chip &chip, const Triple &triple, StringRef features, const v1::Options &options) {
+  static auto &machines = *new std::map<std::tuple<const Chip *, std::string, uint32_t, bool>, TargetMachine *>;
+  TargetMachine *&machine = machines[{&chip, features.str(), options.opt_level(), options.fast_math()}];
+  if (machine)
+    return *machine;
   std::string unknown;
   TargetOptions settings;
   settings.AllowFPOpFusion = options.fast_math() ? FPOpFusion::Fast : FPOpFusion::Standard;
   settings.MCOptions.AsmVerbose = true;
-  const Chip &chip = target.getChip();
-  machine.reset(TargetRegistry::lookupTarget(triple, unknown)
-                    ->createTargetMachine(triple, chip.llvmName.empty() ? chip.name : chip.llvmName, features, settings,
-                                          Reloc::PIC_, std::nullopt, *CodeGenOpt::getLevel(optLevel)));
+  machine = TargetRegistry::lookupTarget(triple, unknown)
+                ->createTargetMachine(triple, chip.llvmName.empty() ? chip.name : chip.llvmName, features, settings,
+                                      Reloc::PIC_, std::nullopt, *CodeGenOpt::getLevel(options.opt_level()));
+  return *machine;
+}
+
+} // namespace
+
+CodeGenerator::CodeGenerator(LLVMContext &context, const Target &target, const Triple &triple, StringRef features,
+                             const v1::Options &options, Locate locate)
+    : context(context), target(target), locate(std::move(locate)),
+      machine(getMachine(target.getChip(), triple, features, options)) {
   context.setDiagnosticHandlerCallBack(
       [](const DiagnosticInfo *diagnostic, void *self) { static_cast<CodeGenerator *>(self)->report(*diagnostic); },
       this, /*RespectFilters=*/true);
@@ -56,32 +71,17 @@ void CodeGenerator::report(const DiagnosticInfo &diagnostic) {
 }
 
 void CodeGenerator::adopt(Module &module) const {
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
   for (Function &function : module) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
   }
 }
 
-void CodeGenerator::optimize(Module &module) const {
-  const OptimizationLevel levels[] = {OptimizationLevel::O0, OptimizationLevel::O1, OptimizationLevel::O2,
-                                      OptimizationLevel::O3};
-  PipelineTuningOptions tuning;
-  // Threads are the vector lanes of a GPU. Neighbouring scalars are still packed.
-  tuning.LoopVectorization = tuning.LoopInterleaving = target.getFamily() == Family::Cpu;
-  tuning.SLPVectorization = true;
-  PassBuilder builder(machine.get(), tuning);
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager cycles;
-  ModuleAnalysisManager modules;
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(cycles);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, cycles, modules);
-  builder.buildPerModuleDefaultPipeline(levels[optLevel]).run(module, modules);
+void CodeGenerator::optimize(Module &module, Author author) const {
+  optimizeModule(module, machine, author);
+  hideMasks(module, machine);
 }
 
 FailureOr<std::string> CodeGenerator::generate(Module &module, CodeGenFileType type, bool last) {
@@ -89,8 +89,8 @@ FailureOr<std::string> CodeGenerator::generate(Module &module, CodeGenFileType t
   SmallString<0> output;
   raw_svector_ostream stream(output);
   legacy::PassManager passes;
-  passes.add(new TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
-  if (machine->addPassesToEmitFile(passes, stream, /*DwoOut=*/nullptr, type))
+  passes.add(new TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
+  if (machine.addPassesToEmitFile(passes, stream, /*DwoOut=*/nullptr, type))
     return mlir::emitError(locate(""), "this LLVM cannot generate code for the target");
   passes.run(last ? module : *copy);
   if (errors)

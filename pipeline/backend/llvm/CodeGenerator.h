@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/v1/options.pb.h"
+#include "pipeline/backend/llvm/Optimizer.h"
 #include "pipeline/target/Target.h"
 
 #include <llvm/IR/Module.h>
@@ -12,6 +13,7 @@
 namespace kiln {
 
 /// LLVM's optimiser and code generator for one chip. While it lives, LLVM's errors in its context become the job's.
+/// All of them share state, so only one thread may use any.
 class CodeGenerator {
 public:
   /// Where to report an error about the function with this symbol, which is empty if LLVM names none.
@@ -25,7 +27,7 @@ public:
   /// Gives the module this chip's triple and data layout, in place of whatever its functions ask for.
   void adopt(llvm::Module &module) const;
 
-  void optimize(llvm::Module &module) const;
+  void optimize(llvm::Module &module, Author author) const;
 
   /// Assembly or an object. Code generation changes the IR, so unless this is the `last` use it works on a copy.
   mlir::FailureOr<std::string> generate(llvm::Module &module, llvm::CodeGenFileType type, bool last);
@@ -35,9 +37,8 @@ private:
 
   llvm::LLVMContext &context;
   Target target;
-  uint32_t optLevel;
   Locate locate;
-  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::TargetMachine &machine;
   bool errors = false;
 };
 

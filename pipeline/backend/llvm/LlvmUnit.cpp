@@ -125,7 +125,7 @@ LogicalResult LlvmUnit::link(const absl::StatusOr<DeviceLibrary> &library, Array
 
 void LlvmUnit::optimize(function_ref<void(Module &)> adapt) {
   compilation.stages.start("optimize");
-  generator.optimize(*module);
+  generator.optimize(*module, compilation.author);
   adapt(*module);
 
   for (KernelInfo &kernel : compilation.kernels)

@@ -15,9 +15,11 @@ using namespace formula;
 
 /// Adds a pattern that computes an op as a formula of its operands. Narrow floats are computed in f32.
 template <typename Op, typename Compute>
-void addFormula(RewritePatternSet &patterns, Compute compute) {
+void addFormula(RewritePatternSet &patterns, Compute compute, bool isForF64Only = false) {
   addExpansion<Op>(patterns, [=](CodeBuilder &b, Operation *op) {
     Type type = op->getOperand(0).getType();
+    if (isForF64Only && !type.isF64())
+      return Values();
     Formula f(op, type.isF64() ? type : b.getF32Type(), /*fusedFma=*/false);
     f.setListener(b.getListener());
     SmallVector<Real> in;
@@ -33,6 +35,17 @@ void addFormula(RewritePatternSet &patterns, Compute compute) {
 Real pickExtreme(Real a, Real b, bool isMaximum) {
   Real tie = fromBits(isMaximum ? bitsOf(a) & bitsOf(b) : bitsOf(a) | bitsOf(b));
   return select(a == b, tie, select((isMaximum ? a > b : a < b) | isNan(a), a, b));
+}
+
+Real roundDown(Real x) { return {x.f, math::FloorOp::create(*x.f, x.value)}; }
+
+Real roundTowardsZero(Real x) { return copySign(roundDown(abs(x)), x); }
+
+Real roundHalfToEven(Real x) {
+  Real whole = roundDown(abs(x));
+  Real rest = abs(x) - whole;
+  Test isOdd = whole * 0.5 > roundDown(whole * 0.5);
+  return copySign(select((rest > 0.5) | ((rest == 0.5) & isOdd), whole + 1.0, whole), x);
 }
 
 /// Vulkan's goes either way from a half.
@@ -120,6 +133,9 @@ void addFloatExpansions(RewritePatternSet &patterns) {
   addFormula<arith::MinimumFOp>(patterns, [](In in) { return pickExtreme(in[0], in[1], /*isMaximum=*/false); });
   addFormula<arith::RemFOp>(patterns, [](In in) { return takeRemainder(in[0], in[1]); });
   addFormula<math::RoundOp>(patterns, [](In in) { return roundHalfAway(in[0]); });
+  // On some processors, Mesa's CPU driver gets these two wrong for f64. Its `floor` is right.
+  addFormula<math::TruncOp>(patterns, [](In in) { return roundTowardsZero(in[0]); }, /*isForF64Only=*/true);
+  addFormula<math::RoundEvenOp>(patterns, [](In in) { return roundHalfToEven(in[0]); }, /*isForF64Only=*/true);
   addFormula<math::IsNaNOp>(patterns, [](In in) { return isNan(in[0]); });
   addFormula<math::IsInfOp>(patterns, [](In in) { return abs(in[0]) == kInfinity; });
   addFormula<math::IsFiniteOp>(patterns, [](In in) { return abs(in[0]) < kInfinity; });

@@ -10,3 +10,16 @@ func.func @norm(%x: tensor<?xf32>, %zero: tensor<f32>) -> tensor<f32> {
   %1 = math.sqrt %0 : tensor<f32>
   return %1 : tensor<f32>
 }
+
+// The second fusion keeps nothing of the chain that computed the terms, since it has lost that chain's axes.
+// CHECK-LABEL: func @chain
+// CHECK: math.absf
+// CHECK: kiln.fusion {{.*}} parallel() reduced
+// CHECK-NOT: math.absf
+// CHECK: return
+func.func @chain(%x: tensor<?xf32>, %zero: tensor<f32>) -> tensor<f32> {
+  %0 = math.absf %x : tensor<?xf32>
+  %1 = math.sqrt %0 : tensor<?xf32>
+  %2 = linalg.dot ins(%1, %x : tensor<?xf32>, tensor<?xf32>) outs(%zero : tensor<f32>) -> tensor<f32>
+  return %2 : tensor<f32>
+}

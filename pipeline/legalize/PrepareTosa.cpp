@@ -1,0 +1,36 @@
+#include "pipeline/legalize/Passes.h"
+#include "pipeline/legalize/TosaOps.h"
+
+#include <mlir/Conversion/TosaToSCF/TosaToSCF.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Tosa/IR/TosaOps.h>
+#include <mlir/Dialect/Tosa/Transforms/Passes.h>
+#include <mlir/Transforms/DialectConversion.h>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_PREPARETOSA
+#include "pipeline/legalize/Passes.h.inc"
+
+namespace {
+
+struct PrepareTosaPass : impl::PrepareTosaBase<PrepareTosaPass> {
+  void runOnOperation() override {
+    if (findTosaOps(getOperation()).empty())
+      return;
+    OpPassManager passes(ModuleOp::getOperationName());
+    passes.addNestedPass<func::FuncOp>(tosa::createTosaInferShapesPass());
+    RewritePatternSet patterns(&getContext());
+    tosa::populateTosaToSCFConversionPatterns(&patterns);
+    ConversionTarget target(getContext());
+    target.markUnknownOpDynamicallyLegal([](Operation *op) { return !isa<tosa::IfOp, tosa::WhileOp>(op); });
+    if (failed(runPipeline(passes, getOperation())) ||
+        failed(applyPartialConversion(getOperation(), target, std::move(patterns))))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,55 @@
+"""Runs CPU code of every vector width through fenced/Fenced.c, whichever CPU this is."""
+
+import functools
+import io
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from conftest import PATIENCE, ROOT
+from linking import CProgram, check_output
+
+SOURCE = Path(__file__).parent / "fenced" / "Fenced.c"
+#: What Kiln links the IR of a library with.
+SUPPORT = ROOT / "build" / "pipeline" / "host" / "support" / "x86_64-support.o"
+CPUS = ("x86-64", "x86-64-v3", "x86-64-v4", "aarch64")
+
+
+class Fenced:
+    """`folders` is the fixture `tmp_path_factory`."""
+
+    def __init__(self, server, folders):
+        self.server, self.folders = server, folders
+        self.build_program = functools.cache(self.build_program)
+        self.build_library = functools.cache(self.build_library)
+
+    def build_program(self, host):
+        return CProgram(self.folders.mktemp(host) / "fenced", "-std=gnu23", SOURCE, host=host)
+
+    def build_library(self, module, target, flags):
+        folder = self.folders.mktemp("fenced")
+        (folder / "k.mlir").write_text(module)
+        if target != "x86-64-v4":
+            self.server.kiln("compile", "k.mlir", "-t", target, "--emit", "library", "-o", "k.so", *flags, cwd=folder)
+        else:
+            # Few machines have AVX-512, and QEMU has none. LLVM does its vectors and masks with AVX2 instead.
+            self.server.kiln("compile", "k.mlir", "-t", target, "--emit", "llvm", "-o", "k.ll", *flags, cwd=folder)
+            narrowed = re.sub(r'"target-(cpu|features)"="[^"]*"', "", (folder / "k.ll").read_text())
+            words = ["-march=x86-64-v3", "-shared", "-fPIC", "-o", folder / "k.so", SUPPORT, "-lm", "-x", "ir", "-"]
+            check_output("clang-22", *words, input=narrowed)
+        return folder / "k.so"
+
+    def __call__(self, module, target, *inputs, dtypes, flags=()):
+        """The results, whose element types the caller knows."""
+        program = self.build_program("aarch64" if target == "aarch64" else "x86-64")
+        data = b"".join(np.int64([x.nbytes, x.ndim, *x.shape]).tobytes() + x.tobytes() for x in inputs)
+        command = [*program.command, self.build_library(module, target, flags)]
+        done = subprocess.run(command, input=data, capture_output=True, timeout=PATIENCE)
+        assert done.returncode == 0, f"exit {done.returncode}:\n{done.stderr.decode()}"
+        stream, results = io.BytesIO(done.stdout), []
+        for dtype in dtypes:
+            length, rank = np.frombuffer(stream.read(16), np.int64)
+            shape = np.frombuffer(stream.read(8 * rank), np.int64)
+            results.append(np.frombuffer(stream.read(length), dtype).reshape(shape))
+        return results
