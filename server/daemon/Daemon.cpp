@@ -74,6 +74,8 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> startWorkers(const Settings &setting
   for (auto [variable, flag] : {std::pair("CUDA_HOME", "--cuda-home="), std::pair("ROCM_PATH", "--rocm-path=")})
     if (const char *folder = std::getenv(variable); folder && *folder)
       command.push_back(absl::StrCat(flag, folder));
+  if (settings.copiesCode)
+    command.emplace_back("--copy-code");
   return WorkerPool::start({.command = command, .workers = *settings.workers, .limits = settings.workerLimits});
 }
 

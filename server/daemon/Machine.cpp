@@ -14,6 +14,9 @@ namespace fs = std::filesystem;
 
 /// The daemon, the fork server and what their workers share.
 constexpr uint64_t kBaseBytes = 256 * kMiB;
+/// The fork server's copy of the compiler's code, which makes workers cheaper where there is room for it.
+constexpr uint64_t kCodeBytes = 192 * kMiB;
+constexpr uint64_t kLeastMemoryForCode = 2 * kGiB;
 /// The queue, the modules that are being received, and those of calls that wait for others' jobs.
 constexpr uint64_t kQueueSizes = 3;
 
@@ -39,7 +42,8 @@ void applyGroup(const fs::path &group, Machine &machine) {
 }
 
 uint64_t estimateDaemonMemory(const Settings &settings) {
-  return kBaseBytes + *settings.memoryCacheBytes + kQueueSizes * *settings.queueBytes;
+  return kBaseBytes + (settings.copiesCode ? kCodeBytes : 0) + *settings.memoryCacheBytes +
+         kQueueSizes * *settings.queueBytes;
 }
 
 } // namespace
@@ -66,6 +70,7 @@ Machine readMachine(const fs::path &root) {
 }
 
 void fitToMachine(Settings &settings, const Machine &machine) {
+  settings.copiesCode = machine.memoryBytes >= kLeastMemoryForCode;
   if (!settings.memoryCacheBytes)
     settings.memoryCacheBytes = std::min(kLargestMemoryCache, machine.memoryBytes / 16);
   if (!settings.queueBytes)

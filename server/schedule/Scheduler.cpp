@@ -11,6 +11,11 @@ namespace {
 constexpr std::chrono::milliseconds kCheckStep(50);
 constexpr std::chrono::milliseconds kLongestCheckInterval(250);
 
+/// Enough for a reply to reach a caller on this machine, before a worker's exit and a fork compete with it.
+constexpr std::chrono::milliseconds kReplyTime(2);
+/// A fork is as likely to wake on a job's processor as on an idle one. A short call's last job is spared that.
+constexpr std::chrono::milliseconds kSiblingTime(50);
+
 constexpr absl::Duration kShortestRetryHint = absl::Milliseconds(50);
 constexpr absl::Duration kLongestRetryHint = absl::Seconds(5);
 
@@ -150,6 +155,12 @@ absl::Status Scheduler::admit(Waiter &waiter, uint64_t moduleBytes) {
   if (misses.empty())
     return admitFollower(waiter, moduleBytes);
 
+  // A call ends soonest if its shortest job comes last, which is the one that needs no LLVM.
+  auto vulkan = std::ranges::find(misses, "vulkan", [](const std::shared_ptr<QueuedJob> &job) {
+    return static_cast<const Flight &>(*job).task.job.compile().target();
+  });
+  if (vulkan != misses.end())
+    std::rotate(vulkan, vulkan + 1, misses.end());
   for (const std::shared_ptr<QueuedJob> &job : misses)
     job->bytes = (moduleBytes + misses.size() - 1) / misses.size();
   std::optional<FairQueue::Jobs> displaced = queue.admit(misses, pool.getOptions().workers - running.size());
@@ -231,7 +242,8 @@ void Scheduler::leave(Waiter &waiter) {
 
 void Scheduler::serveQueue(const std::stop_token &stop) {
   std::unique_lock lock(mutex);
-  while (queueChanged.wait(lock, stop, [this] { return queue.getLoad().jobs > 0; })) {
+  auto hasJob = [this] { return queue.getLoad().jobs > 0; };
+  while (queueChanged.wait(lock, stop, hasJob)) {
     auto flight = std::static_pointer_cast<Flight>(queue.startNext());
     const Clock::time_point queuedAt = std::exchange(flight->since, Clock::now());
     running.push_back(flight.get());
@@ -242,21 +254,26 @@ void Scheduler::serveQueue(const std::stop_token &stop) {
     lock.lock();
     std::erase(running, flight.get());
     queue.finish(*flight);
-    if (!answer) {
-      flight->setStage("elsewhere");
-      leaseWatcher->add(flight);
-      continue;
-    }
-    if (answer->ok()) {
+    if (answer && answer->ok()) {
       const Answer &made = **answer;
       stats.failed += made.result->result().outcome() >= v1::OUTCOME_CRASHED;
       quarantine.record(made.key, *made.result, Clock::now());
     }
-    flight->setStage("done");
-    land(*flight, *std::move(answer));
+    flight->setStage(answer ? "done" : "elsewhere");
+    if (answer)
+      land(*flight, *std::move(answer));
+    else
+      leaseWatcher->add(flight);
     lock.unlock();
 
+    const std::string requestId = flight->requestId;
     flight.reset();
+    lock.lock();
+    const bool hasSibling = std::ranges::count(running, requestId, &Flight::requestId) > 0;
+    // While jobs wait, they need the processors more than new spares do.
+    if (queueChanged.wait_for(lock, stop, hasSibling ? kSiblingTime : kReplyTime, hasJob))
+      continue;
+    lock.unlock();
     pool.replenish();
     lock.lock();
   }

@@ -66,6 +66,7 @@ absl::StatusOr<FamilyFaults> checkSelf(WorkerPool &pool) {
       faults[request->targets[i].getFamily()] =
           absl::StrCat("a test compile for ", kTargets[i], " failed when the server started: ", getError(*result));
   }
+  pool.replenish();
   if (faults.size() == tests.size())
     return absl::FailedPreconditionError("no family of targets works; " + faults.begin()->second);
   return faults;

@@ -3,6 +3,7 @@
 
 #include "kiln/internal/v1/job.pb.h"
 
+#include <functional>
 #include <string_view>
 
 namespace kiln {
@@ -15,7 +16,7 @@ public:
   /// Tells the daemon which stage runs from now on, for progress and for naming the stage of a crash.
   virtual void startStage(std::string_view name) = 0;
 
-  /// Sends the result and ends the process.
+  /// Sends the result, and waits to be ended.
   [[noreturn]] virtual void finish(const internal::v1::JobResult &result) = 0;
 };
 
@@ -26,8 +27,8 @@ public:
   /// Called once, in the fork server.
   virtual internal::v1::Toolchain describeToolchain() = 0;
 
-  /// Called in a sealed worker that was forked ahead of need, before its job is read. It must not affect results.
-  virtual void prepare() {}
+  /// Called in a sealed worker before its job is read, to use the time until `hasJob`. It must not affect results.
+  virtual void prepare(const std::function<bool()> & /*hasJob*/) {}
 
   /// Called in a sealed worker, and must end in `channel.finish`. A NUL byte follows `module` in memory.
   virtual void run(const internal::v1::Job &job, std::string_view module, JobChannel &channel) = 0;

@@ -4,8 +4,10 @@
 ///   control socket  fork server to daemon: one Toolchain frame. Daemon to fork server: a ForkRequest for each worker,
 ///                   which carries that worker's two sockets. Closing it ends the fork server.
 ///   job socket      daemon to worker: a Job frame and a Module frame. Worker to daemon: Stage frames, then a Result
-///                   or ForbiddenCall frame. The fork server never reads it.
-///   lifeline        fork server to daemon: one WorkerExit. Closing it kills the worker, so the daemon needs no pid.
+///                   or ForbiddenCall frame, after which a worker lasts until the socket closes. The fork server never
+///                   reads it.
+///   lifeline        fork server to daemon: one WorkerExit. Closing it kills the worker, so the daemon needs no pid. A
+///                   byte from the daemon freezes a worker that has answered, or kills one that is too large to keep.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -19,7 +21,7 @@
 namespace kiln {
 
 /// Changes whenever anything in this file does, because a running daemon may start a newer worker program.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 /// Where the fork server finds its control socket, and a worker its job socket.
 inline constexpr int kInheritedSocket = 3;

@@ -1,6 +1,7 @@
 #include "server/worker/Sandbox.h"
 
 #include "server/worker/SyscallPolicy.h"
+#include "support/Units.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
@@ -15,6 +16,16 @@
 
 namespace kiln {
 namespace {
+
+/// Beyond the base. No memory is set aside for a frozen worker, but it stands in a spare's place.
+constexpr uint64_t kMostFrozenBytes = 16 * kMiB;
+
+std::optional<uint64_t> measureAddressSpace(const std::string &process) {
+  uint64_t pages = 0;
+  if (!(std::ifstream("/proc/" + process + "/statm") >> pages))
+    return std::nullopt;
+  return pages * getpagesize();
+}
 
 /// A rule set that handles every right of Landlock's first version and grants none.
 FileDescriptor createLandlockRules() {
@@ -55,10 +66,10 @@ absl::StatusOr<Sandbox> Sandbox::create() {
   sandbox.devNull.reset(open("/dev/null", O_RDWR));
   if (!sandbox.devNull)
     return absl::ErrnoToStatus(errno, "cannot open /dev/null");
-  uint64_t pages = 0;
-  if (!(std::ifstream("/proc/self/statm") >> pages))
+  std::optional<uint64_t> bytes = measureAddressSpace("self");
+  if (!bytes)
     return absl::FailedPreconditionError("cannot read /proc/self/statm; is /proc mounted?");
-  sandbox.baseBytes = pages * getpagesize();
+  sandbox.baseBytes = *bytes;
   return sandbox;
 }
 
@@ -69,6 +80,15 @@ bool Sandbox::seal(int jobSocket, const ForkRequest &limits) {
     return false;
   // The filter comes last, because it forbids the steps before it.
   return keepOnlyDescriptor(jobSocket) && limitResources(limits) && filterSyscalls();
+}
+
+bool Sandbox::freeze(pid_t worker) const {
+  // The signal takes a moment, so it is the limit that keeps the size from growing once it has been read.
+  const rlimit nothing = {};
+  if (kill(worker, SIGSTOP) != 0 || prlimit(worker, RLIMIT_AS, &nothing, nullptr) != 0)
+    return false;
+  std::optional<uint64_t> bytes = measureAddressSpace(std::to_string(worker));
+  return bytes && *bytes <= baseBytes + kMostFrozenBytes;
 }
 
 bool Sandbox::keepOnlyDescriptor(int jobSocket) const {

@@ -4,13 +4,18 @@
 #include "server/worker/Protocol.h"
 
 #include <absl/strings/str_cat.h>
+#include <sys/socket.h>
 
 #include <condition_variable>
+#include <utility>
 
 namespace kiln {
 namespace {
 
 constexpr std::chrono::seconds kWatchInterval(1);
+
+/// Making a worker costs about as much as a small job. With a second spare, a burst of jobs need not wait for that.
+constexpr size_t kWorkersPerSlot = 2;
 
 } // namespace
 
@@ -44,7 +49,8 @@ absl::StatusOr<WorkerReply> WorkerPool::run(const Assignment &assignment) {
 
 void WorkerPool::replenish() {
   std::scoped_lock lock(mutex);
-  while (forkServer && spares.size() + running < options.workers) {
+  endUsedWorkers();
+  while (forkServer && spares.size() + running < kWorkersPerSlot * options.workers) {
     absl::StatusOr<WorkerSockets> spare = forkServer->forkWorker(options.limits);
     // The next job meets the same fault, and deals with it.
     if (!spare.ok())
@@ -60,13 +66,15 @@ absl::StatusOr<WorkerReply> WorkerPool::tryRun(const Assignment &assignment) {
   if (absl::Status status = ensureForkServer(); !status.ok())
     return status;
   parent = forkServer;
+  if (spares.empty())
+    endUsedWorkers();
+  freezeAnswered();
   absl::StatusOr<WorkerSockets> worker = assignment.limits ? parent->forkWorker(*assignment.limits) : takeWorker();
   ++running;
   lock.unlock();
 
   absl::StatusOr<internal::v1::JobResult> result =
-      worker.ok() ? runOnWorker(*std::move(worker), assignment, assignment.limits.value_or(options.limits))
-                  : worker.status();
+      worker.ok() ? runOnWorker(*worker, assignment, assignment.limits.value_or(options.limits)) : worker.status();
 
   lock.lock();
   --running;
@@ -74,6 +82,9 @@ absl::StatusOr<WorkerReply> WorkerPool::tryRun(const Assignment &assignment) {
     dropForkServer();
   if (!result.ok())
     return result.status();
+  // Any other may still be running.
+  if (result->result().outcome() < v1::OUTCOME_CRASHED)
+    answered.push_back(*std::move(worker));
   return WorkerReply{.result = *std::move(result), .toolchainId = parent->getToolchain().id()};
 }
 
@@ -124,6 +135,17 @@ absl::StatusOr<WorkerSockets> WorkerPool::takeWorker() {
       return spare;
   }
   return forkServer->forkWorker(options.limits);
+}
+
+void WorkerPool::freezeAnswered() {
+  for (WorkerSockets &worker : std::exchange(answered, {}))
+    if (send(worker.lifeline.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
+      frozen.push_back(std::move(worker));
+}
+
+void WorkerPool::endUsedWorkers() {
+  answered.clear();
+  frozen.clear();
 }
 
 } // namespace kiln

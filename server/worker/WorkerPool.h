@@ -14,7 +14,7 @@ namespace kiln {
 struct WorkerPoolOptions {
   /// The worker program and its arguments.
   std::vector<std::string> command;
-  /// Running and spare workers together.
+  /// How many the caller runs at once. Twice as many are kept, running, spare and used ones together.
   unsigned workers = 1;
   WorkerLimits limits = {};
 };
@@ -43,8 +43,8 @@ public:
   /// UNAVAILABLE if no worker can be had. A job whose fork server dies is tried once more, on a new one.
   absl::StatusOr<WorkerReply> run(const Assignment &assignment);
 
-  /// Forks spares in place of the workers that have been used. That takes processor time, so callers deliver their
-  /// replies first.
+  /// Ends the workers that have answered, and forks spares in their place. Both hold a processor for milliseconds, so
+  /// callers deliver their replies first.
   void replenish();
 
 private:
@@ -57,15 +57,21 @@ private:
   void dropForkServer();
   absl::Status ensureForkServer();
   absl::StatusOr<WorkerSockets> takeWorker();
+  void freezeAnswered();
+  void endUsedWorkers();
 
   const WorkerPoolOptions options;
 
-  /// Guards the next three members, and is held while a fork server starts.
+  /// Guards the next five members, and is held while a fork server starts.
   std::mutex mutex;
   std::shared_ptr<const ForkServerHandle> forkServer;
   /// Oldest first, which has had the most time to prepare.
   std::deque<WorkerSockets> spares;
   unsigned running = 0;
+  /// They wait to be ended or frozen, which the next job does at the latest.
+  std::vector<WorkerSockets> answered;
+  /// While spares last, jobs need not share the processors with these workers' exits.
+  std::vector<WorkerSockets> frozen;
 
   std::atomic<uint64_t> restarts = 0;
 

@@ -55,6 +55,9 @@ public:
     } else {
       send(FrameKind::Result, result.SerializeAsString());
     }
+    // An exit holds its processor for milliseconds, while the reply may be waiting for one. The daemon says when.
+    char nothing = 0;
+    channel.receiveBytes(&nothing, 1).IgnoreError();
     _exit(EXIT_SUCCESS);
   }
 
@@ -104,7 +107,10 @@ void WorkerProcess::run(int jobSocket, const ForkRequest &limits) {
 }
 
 void WorkerProcess::serveJob() {
-  runner.prepare();
+  runner.prepare([] {
+    char first = 0;
+    return recv(kInheritedSocket, &first, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
+  });
   DaemonChannel daemon;
   internal::v1::Job job;
   if (!job.ParseFromString(daemon.receive(FrameKind::Job)))

@@ -1,4 +1,4 @@
-/// A worker's life from the fork on: it seals itself, prepares, reads one job, answers it and exits.
+/// A worker's life from the fork on: it seals itself, prepares, reads one job, answers it and waits to be ended.
 #pragma once
 
 #include "server/worker/JobRunner.h"
@@ -17,6 +17,8 @@ public:
 
   /// Call this in the child, straight after `fork`.
   [[noreturn]] void run(int jobSocket, const ForkRequest &limits);
+
+  const Sandbox &getSandbox() const { return sandbox; }
 
 private:
   WorkerProcess(JobRunner &runner, Sandbox sandbox, std::span<char> stack)

@@ -109,7 +109,8 @@ private:
 
 } // namespace
 
-absl::StatusOr<JobResult> runOnWorker(WorkerSockets sockets, const Assignment &assignment, const WorkerLimits &limits) {
+absl::StatusOr<JobResult> runOnWorker(const WorkerSockets &sockets, const Assignment &assignment,
+                                      const WorkerLimits &limits) {
   std::stop_callback interrupt(assignment.stop, [&] {
     shutdown(sockets.lifeline.get(), SHUT_RDWR);
     shutdown(sockets.job.get(), SHUT_RDWR);

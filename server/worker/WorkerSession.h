@@ -27,7 +27,7 @@ struct Assignment {
 ///   CANCELLED    it was stopped.
 ///   ABORTED      the fork server died.
 ///   UNAVAILABLE  the worker could not be forked or sealed.
-absl::StatusOr<internal::v1::JobResult> runOnWorker(WorkerSockets sockets, const Assignment &assignment,
+absl::StatusOr<internal::v1::JobResult> runOnWorker(const WorkerSockets &sockets, const Assignment &assignment,
                                                     const WorkerLimits &limits);
 
 } // namespace kiln

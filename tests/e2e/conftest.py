@@ -186,8 +186,8 @@ class Server:
         lines = self.get_page("/metrics")[1].splitlines()
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
-    def find_workers(self, count=1):
-        """The process ids of its workers, once exactly `count` are alive and sealed."""
+    def find_workers(self, slots=1):
+        """The process ids of its workers in the order of their jobs, once each slot has its two, alive and sealed."""
         (fork_server,) = list_children(self.process.pid)
 
         def find():
@@ -195,14 +195,14 @@ class Server:
             # A container may have put filters on every process already.
             inherited = re.search(r"Seccomp_filters:.*\n", read_process_status(fork_server))[0]
             ready = [status and inherited not in status for status in map(read_process_status, workers)]
-            return ready == [True] * count and workers
+            return ready == [True] * (2 * slots) and workers
 
         return wait_until(find)
 
     @contextlib.contextmanager
     def hold_worker(self):
-        """Pauses the one worker of a server that has run no job yet, so that its first job lasts as long as this."""
-        (worker,) = self.find_workers()
+        """Makes the first job of a server with one slot last as long as this, by pausing the worker that gets it."""
+        worker = self.find_workers()[0]
         os.kill(worker, signal.SIGSTOP)
         try:
             yield worker

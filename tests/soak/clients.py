@@ -15,7 +15,9 @@ CHUNK_BYTES = 1 << 20
 
 
 class Clients:
-    def __init__(self, messages: Messages, references: dict[tuple[bytes, str], bytes], requests: Iterator[Request]):
+    def __init__(
+        self, messages: Messages, references: dict[tuple[bytes, str], bytes], requests: Iterator[Request]
+    ) -> None:
         self.messages = messages
         self.references = references
         self.requests = requests

@@ -95,7 +95,7 @@ class Victim:
     def stop(self) -> None:
         """For a daemon that has no more calls."""
         # There may be fewer: a spare that was killed is replaced only after the next job.
-        wait_until(lambda: len(self.list_own_processes()) <= 1 + WORKERS, "an idle kilnd has more than its spares")
+        wait_until(lambda: len(self.list_own_processes()) <= 1 + 2 * WORKERS, "an idle kilnd has more than its spares")
         gauges = ("kiln_workers_busy", "kiln_queue_bytes")
         wait_until(lambda: not any(map(self.daemon.read_metrics().get, gauges)), "a job outlived its callers")
         require(self.daemon.end(signal.SIGTERM) == 0, "kilnd did not stop cleanly")

@@ -1,13 +1,13 @@
 #include "server/worker/main/HotPages.h"
 
+#include "server/worker/main/Mappings.h"
 #include "support/FileDescriptor.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include <fstream>
-#include <sstream>
+#include <algorithm>
 
 namespace kiln {
 namespace {
@@ -19,18 +19,12 @@ constexpr uint64_t kPresent = uint64_t{1} << 63;
 
 /// In a child, a file's page is present only if it was read, and any other is exclusive only if it was written.
 std::vector<HotPages::Run> findTouched() {
-  const uintptr_t pageBytes = sysconf(_SC_PAGESIZE);
+  const size_t pageBytes = sysconf(_SC_PAGESIZE);
   FileDescriptor pagemap(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
-  std::ifstream maps("/proc/self/maps");
   std::vector<HotPages::Run> runs;
-  for (std::string line; std::getline(maps, line);) {
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    char dash = 0;
-    std::string access;
-    std::istringstream(line) >> std::hex >> start >> dash >> end >> access;
-    std::vector<uint64_t> entries(access.starts_with('r') ? (end - start) / pageBytes : 0);
-    auto offset = static_cast<off_t>(start / pageBytes * sizeof(uint64_t));
+  for (auto [start, end, access, isFile] : listMappings()) {
+    std::vector<uint64_t> entries(access & PROT_READ ? (end - start) / pageBytes : 0);
+    auto offset = static_cast<off_t>(reinterpret_cast<uintptr_t>(start) / pageBytes * sizeof(uint64_t));
     if (pread(pagemap.get(), entries.data(), entries.size() * sizeof(uint64_t), offset) < 0)
       continue;
     for (uint64_t entry : entries) {
@@ -65,11 +59,17 @@ HotPages HotPages::record(const std::function<void()> &job) {
   return pages;
 }
 
-void HotPages::populate() const {
-  // A run that the child mapped for itself is not mapped here, and is skipped with an error.
+size_t HotPages::countBytes(char *start, char *end) const {
+  size_t bytes = 0;
   for (const Run &run : runs)
-    madvise(reinterpret_cast<void *>(run.start), run.end - run.start,
-            run.written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+    bytes += std::max<ptrdiff_t>(std::min(run.end, end) - std::max(run.start, start), 0);
+  return bytes;
+}
+
+void HotPages::populate(const std::function<bool()> &isDone) const {
+  // A run that the child mapped for itself is not mapped here, and is skipped with an error.
+  for (auto run = runs.begin(); run != runs.end() && !isDone(); ++run)
+    madvise(run->start, run->end - run->start, run->written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
 } // namespace kiln

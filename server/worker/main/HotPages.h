@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -14,12 +13,15 @@ public:
   /// Runs `job` in a child and records what it touched. Where the kernel does not tell, nothing is recorded.
   static HotPages record(const std::function<void()> &job);
 
-  /// Faults them in. Needs only `madvise`, and changes no byte.
-  void populate() const;
+  /// Of those between the two addresses.
+  size_t countBytes(char *start, char *end) const;
+
+  /// Faults them in until `isDone`: a job that has come needs only some. Calls only `madvise`, and changes no byte.
+  void populate(const std::function<bool()> &isDone) const;
 
   struct Run {
-    uintptr_t start;
-    uintptr_t end;
+    char *start;
+    char *end;
     bool written;
   };
 

@@ -22,6 +22,14 @@ protected:
         return children;
     }
   }
+
+  pid_t runAndGetWorker(const std::string &script = "") {
+    pid_t used = 0;
+    take(pool->run({.job = makeCompileJob(), .module = "stage-pid\n" + script, .onStage = [&](const std::string &pid) {
+                      used = std::stoi(pid);
+                    }}));
+    return used;
+  }
 };
 
 TEST_F(Workers, ReportStagesAndAResult) {
@@ -117,22 +125,49 @@ TEST_F(Workers, FailuresLeaveARunningJobAloneAndStoppingKillsIt) {
 
 TEST_F(Workers, EachJobGetsAProcessThatWasForkedBeforeIt) {
   startPool(2);
-  std::string used;
-  auto runOne = [&] {
-    take(pool->run(
-        {.job = makeCompileJob(), .module = "stage-pid", .onStage = [&](const std::string &pid) { used = pid; }}));
-    return std::stoi(used);
-  };
-  std::vector<pid_t> spares = waitForWorkers(2);
-  EXPECT_THAT((std::vector{runOne(), runOne()}), testing::UnorderedElementsAreArray(spares));
+  std::vector<pid_t> spares = waitForWorkers(4);
+  EXPECT_THAT((std::vector{runAndGetWorker(), runAndGetWorker(), runAndGetWorker(), runAndGetWorker()}),
+              testing::UnorderedElementsAreArray(spares));
 }
 
 TEST_F(Workers, DeadSpareIsNotBlamedOnAJob) {
   startPool();
-  std::vector<pid_t> spares = waitForWorkers(1);
-  kill(spares.front(), SIGKILL);
-  waitForExit(spares.front());
+  for (pid_t spare : waitForWorkers(2)) {
+    kill(spare, SIGKILL);
+    waitForExit(spare);
+  }
   EXPECT_EQ(print("print fine"), "fine");
+}
+
+TEST_F(Workers, OneThatHasAnsweredIsFrozenUntilSparesAreMade) {
+  startPool();
+  pid_t first = runAndGetWorker();
+  pid_t second = runAndGetWorker();
+  const std::string folder = "/proc/" + std::to_string(first);
+  while (!testing::Value(readFile(folder + "/limits"), testing::ContainsRegex("Max address space +0 +0 ")) ||
+         !testing::Value(readFile(folder + "/status"), HasSubstr("(stopped)")))
+    ASSERT_EQ(kill(first, 0), 0);
+  pool->replenish();
+  waitForExit(first);
+  waitForExit(second);
+}
+
+TEST_F(Workers, UsedOnesAreEndedWhenNoSpareIsLeft) {
+  startPool();
+  pid_t first = runAndGetWorker();
+  pid_t second = runAndGetWorker();
+  pid_t third = runAndGetWorker();
+  waitForExit(first);
+  waitForExit(second);
+  EXPECT_EQ(kill(third, 0), 0);
+}
+
+TEST_F(Workers, LargeOneIsEndedByTheNextJob) {
+  startPool();
+  pid_t large = runAndGetWorker("mmap " + std::to_string(20 * kMiB));
+  pid_t next = runAndGetWorker();
+  waitForExit(large);
+  EXPECT_EQ(kill(next, 0), 0);
 }
 
 TEST_F(Workers, DeadForkServerIsReplaced) {
@@ -169,7 +204,7 @@ TEST_F(Workers, ForkServerThatCannotRestartIsUnavailableUntilItCan) {
 
 TEST_F(Workers, NoProcessOutlivesThePool) {
   startPool(2);
-  std::vector<pid_t> processes = waitForWorkers(2);
+  std::vector<pid_t> processes = waitForWorkers(4);
   processes.push_back(getForkServer());
   pool.reset();
   for (pid_t pid : processes)
@@ -179,7 +214,7 @@ TEST_F(Workers, NoProcessOutlivesThePool) {
 TEST_F(Workers, DaemonThatInheritsOrphansReapsThem) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   startPool(2);
-  std::vector<pid_t> orphans = waitForWorkers(2);
+  std::vector<pid_t> orphans = waitForWorkers(4);
   killForkServer();
   EXPECT_EQ(print("print fine"), "fine");
   pool.reset();
