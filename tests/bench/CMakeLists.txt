@@ -1,9 +1,8 @@
 kiln_test_program(kiln-bench
-  Comparison.cpp
+  Calls.cpp
   EmptyService.cpp
+  Hits.cpp
   Main.cpp
-  Programs.cpp
-  PRIVATE kiln_client kiln_proto_grpc absl::cleanup absl::str_format)
-# The empty service is the baseline for a hit, so it must be as fast as it can be.
-set_source_files_properties(EmptyService.cpp PROPERTIES COMPILE_OPTIONS -O2)
-set_source_files_properties(Programs.cpp PROPERTIES COMPILE_DEFINITIONS KILN_BUILD_DIR="${PROJECT_BINARY_DIR}")
+  PRIVATE kiln_client kiln_proto_grpc kiln_runtime absl::synchronization)
+# What it adds to a call would draw every ratio towards 1.
+target_compile_options(kiln-bench PRIVATE -O2)

@@ -26,6 +26,8 @@ struct FixedAnswer final : v1::CompilerService::Service {
     std::_Exit(1);
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterService(&service);
+  // As in kilnd. With fewer, many calls would pay for starting a thread.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   pollfd hangUp{.fd = control};
   if (server && ::write(control, "", 1) == 1)

@@ -120,11 +120,12 @@ class Daemon:
         self.folder, self.address, self.fork_server = folder, address, fork_server
 
     def wait_for_idle_worker(self) -> tuple[int, Usage]:
+        """The older of the two spares, which gets the next job."""
         before: dict[int, Usage] = {}
-        while len(now := read_usages(self.fork_server)) != 1 or now != before:
+        while len(now := read_usages(self.fork_server)) != 2 or now != before:
             before = now
             time.sleep(0.1)
-        return now.popitem()
+        return next(iter(now.items()))
 
     def compile(self, module: str, target: str) -> tuple[Usage, Counter[str]]:
         """What the job took, and the microseconds of each stage."""

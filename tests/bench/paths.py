@@ -1,0 +1,15 @@
+"""Where the programs are that the benchmark runs."""
+
+import platform
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+HELPER = ROOT / "build" / "tests" / "bin" / "kiln-bench"
+#: What Kiln links the IR of a library with.
+SUPPORT = ROOT / "build" / "pipeline" / "host" / "support" / f"{platform.machine()}-support.o"
+SAVED = ROOT / "build" / "bench" / "results"
+LLVM_BIN = Path("/usr/lib/llvm-22/bin")
+PACKAGES = Path(sysconfig.get_path("purelib"))
+CUDA = PACKAGES / "nvidia" / "cu13"
