@@ -10,12 +10,19 @@ ROOT = Path(__file__).parents[2]
 PASSES_PAGE = (ROOT / "docs" / "passes.md").read_text()
 
 
+def list_anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        path = page.parent / name if name else page
+        assert path.exists()
+        assert not anchor or anchor in list_anchors(path), path
 
 
 def test_the_table_of_passes_names_real_passes_and_tests():
