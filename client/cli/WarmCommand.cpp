@@ -31,8 +31,10 @@ struct Arguments {
   bool json = false;
 };
 
+/// An archive from macOS has the attributes of `a.mlir` in `._a.mlir`.
 bool isModuleName(const std::string &name) {
-  return absl::EndsWithIgnoreCase(name, ".mlir") || absl::EndsWithIgnoreCase(name, ".mlirbc");
+  return !name.starts_with("._") &&
+         (absl::EndsWithIgnoreCase(name, ".mlir") || absl::EndsWithIgnoreCase(name, ".mlirbc"));
 }
 
 /// A link to a folder is not followed, as it may form a loop. A broken link is kept, to be reported.
@@ -41,7 +43,7 @@ absl::Status findModules(const fs::path &folder, std::vector<std::string> &paths
   for (fs::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
     std::error_code broken;
     if (!next->is_directory(broken)) {
-      if (isModuleName(next->path()) && !next->is_other(broken))
+      if (isModuleName(next->path().filename()) && !next->is_other(broken))
         paths.push_back(next->path());
     } else if (!next->is_symlink(broken)) {
       if (absl::Status status = findModules(next->path(), paths); !status.ok())

@@ -21,6 +21,7 @@ def modules(tmp_path, example, llvm_bin):
     command = [llvm_bin / "mlir-opt", "--emit-bytecode", "-o", folder / "deep.mlir/er/c.MlirBc"]
     subprocess.run(command, input=text.replace("math.tanh", "math.sin").encode(), check=True)
     (folder / "notes.txt").write_text("no module")
+    (folder / "._a.mlir").write_bytes(b"\0\5\26\7\0\2\0\0Mac OS X")
     (folder / "loop").symlink_to(".")
     os.mkfifo(folder / "pipe.mlir")
     return folder
