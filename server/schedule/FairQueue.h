@@ -2,9 +2,8 @@
 ///
 /// - Interactive jobs go first, except that a batch job goes after every 16 that have passed it.
 /// - Within a priority, the tenant with the fewest running jobs goes next, and tenants with equally many take turns.
-/// - One tenant may fill the queue, but gives up its newest jobs when another, which holds less, needs the room. So do
-/// a
-///   tenant's batch jobs for its interactive ones.
+/// - One tenant may fill the queue, but gives up its newest jobs when another, which holds less, needs the room.
+///   So do a tenant's batch jobs for its interactive ones.
 #pragma once
 
 #include <cstdint>

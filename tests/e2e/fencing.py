@@ -14,6 +14,7 @@ SOURCE = Path(__file__).parent / "fenced" / "Fenced.c"
 #: What Kiln links the IR of a library with.
 SUPPORT = ROOT / "build" / "pipeline" / "host" / "support" / "x86_64-support.o"
 CPUS = ("x86-64", "x86-64-v3", "x86-64-v4", "aarch64")
+HAS_AVX512 = {f"avx512{part}" for part in ("f", "bw", "cd", "dq", "vl")} <= {*Path("/proc/cpuinfo").read_text().split()}
 
 
 class Fenced:
@@ -30,10 +31,10 @@ class Fenced:
     def build_library(self, module, target, flags):
         folder = self.folders.mktemp("fenced")
         (folder / "k.mlir").write_text(module)
-        if target != "x86-64-v4":
+        if target != "x86-64-v4" or HAS_AVX512:
             self.server.kiln("compile", "k.mlir", "-t", target, "--emit", "library", "-o", "k.so", *flags, cwd=folder)
         else:
-            # Few machines have AVX-512, and QEMU has none. LLVM does its vectors and masks with AVX2 instead.
+            # QEMU has no AVX-512 either. LLVM does its vectors and masks with AVX2 instead.
             self.server.kiln("compile", "k.mlir", "-t", target, "--emit", "llvm", "-o", "k.ll", *flags, cwd=folder)
             narrowed = re.sub(r'"target-(cpu|features)"="[^"]*"', "", (folder / "k.ll").read_text())
             words = ["-march=x86-64-v3", "-shared", "-fPIC", "-o", folder / "k.so", SUPPORT, "-lm", "-x", "ir", "-"]
