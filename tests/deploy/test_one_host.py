@@ -1,10 +1,10 @@
 """The Compose file and the systemd unit. Neither Docker nor systemd runs them, but their settings start servers."""
 
-import ctypes
-import errno
 import json
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from conftest import BIN, run_kiln
@@ -103,31 +103,6 @@ def expand_calls(names):
     return set(names).difference(groups) | (expand_calls(members) if members else set())
 
 
-def compile_filter(calls, error):
-    """Gives a function that confines its process as SystemCallFilter and MemoryDenyWriteExecute do."""
-    seccomp = ctypes.CDLL("libseccomp.so.2")
-    seccomp.seccomp_init.restype = ctypes.c_void_p
-    allow, deny, masked_equal = 0x7FFF0000, 0x50000 | error, 7
-
-    def add(rules, action, call, *comparison):
-        number = seccomp.seccomp_syscall_resolve_name(call.encode())
-        if number >= 0:
-            array = (ctypes.c_uint64 * 3)(*comparison)
-            assert seccomp.seccomp_rule_add_array(rules, action, number, bool(comparison), array) == 0
-
-    allowed, memory = (ctypes.c_void_p(seccomp.seccomp_init(default)) for default in (deny, allow))
-    for call in calls:
-        add(allowed, allow, call)
-    write, execute = 2, 4
-    for call, protection in [("mmap", write | execute), ("mprotect", execute), ("pkey_mprotect", execute)]:
-        add(memory, deny, call, masked_equal << 32 | 2, protection, protection)
-
-    def confine():
-        assert seccomp.seccomp_load(memory) == 0 and seccomp.seccomp_load(allowed) == 0
-
-    return confine
-
-
 def test_kilnd_seals_its_workers_and_compiles_under_the_units_filter(deploy, tmp_path, stack):
     calls = expand_calls(read_unit("SystemCallFilter").split())
     # kilnd tests its seccomp filter when it starts, but would do without Landlock.
@@ -146,8 +121,8 @@ def test_kilnd_seals_its_workers_and_compiles_under_the_units_filter(deploy, tmp
     assert int(read_unit("TimeoutStopSec")) > int(re.search(r"^timeout = (\d+)s", config, re.M)[1]) + 10
 
     command = read_unit("ExecStart").replace("/usr/bin/", "").replace("/etc/kiln/", "").split()
-    confine = compile_filter(calls, getattr(errno, read_unit("SystemCallErrorNumber")))
-    server = stack.enter_context(Process(command, tmp_path / "log", preexec_fn=confine))
+    confine = [sys.executable, Path(__file__).with_name("confine.py"), read_unit("SystemCallErrorNumber")]
+    server = stack.enter_context(Process([*confine, ",".join(calls), *command], tmp_path / "log"))
     server.wait_until(lambda: get_page(metrics, "/readyz")[0] == 200)
     assert compile_example(deploy, port, "--server-name", "kiln.example.com").count(" compiled ") == 3
     assert server.stop() == 0

@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import re
-import resource
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from conftest import BIN, run_kiln
 
 ELF = b"\x7fELF"
 BROKEN = "gpu.module @m {\n\tgpu.func @k() kernel { gpu.return %x : f32 }\n}\n"
@@ -113,10 +113,11 @@ def test_input_is_never_overwritten(kiln, source, example, tmp_path):
     assert names_in(tmp_path) == ["alias", "k.mlir", "m.json"]
 
 
-def test_failed_write_keeps_the_old_file_and_leaves_nothing_else(kiln, source, tmp_path):
+def test_failed_write_keeps_the_old_file_and_leaves_nothing_else(server, source, tmp_path):
     (tmp_path / "k.sm_90.cubin").write_text("old")
-    limit = (resource.RLIMIT_FSIZE, (100, 100))
-    done = kiln("compile", "k.mlir", "-t", "sm_90", preexec_fn=lambda: resource.setrlimit(*limit), status=2)
+    # Not `preexec_fn`: its fork restarts grpcio's threads in the child, which abort when the descriptors are closed.
+    command = [BIN / "kiln", "--server", server.address, "compile", "k.mlir", "-t", "sm_90"]
+    done = run_kiln("--fsize=100", *command, program="prlimit", cwd=tmp_path, status=2)
     assert "cannot write 'k.sm_90.cubin': File too large" in done.stderr
     assert names_in(tmp_path) == ["k.mlir", "k.sm_90.cubin"]
     assert (tmp_path / "k.sm_90.cubin").read_text() == "old"
