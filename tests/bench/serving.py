@@ -15,6 +15,8 @@ from bench.results import Comparison
 from bench.turns import take_turns, timed
 
 ROUNDS = 30
+# One client's turns are short, and their medians scatter widely.
+ROUNDS_ALONE = 500
 TARGET = "sm_90"
 CLIENTS = 32
 CALLS_ALONE, CALLS_TOGETHER = 200, 2000
@@ -28,12 +30,14 @@ def get_seconds_a_hit(helper: Helper, server: str) -> float:
     return helper.ask(f"{server} {CLIENTS} {CALLS_TOGETHER}")[0] / CALLS_TOGETHER
 
 
-def time_calls(measure: Callable[[Helper, str], float], daemon: Daemon, options: Options) -> list[list[float]]:
+def time_calls(
+    measure: Callable[[Helper, str], float], rounds: int, daemon: Daemon, options: Options
+) -> list[list[float]]:
     empty = f"unix:{options.folder}/empty"
     # The empty service gets kilnd's allocator.
     with start_helper("hits", daemon.address, empty, EXAMPLE, TARGET, LD_PRELOAD="libjemalloc.so.2") as helper:
         turns = {server: functools.partial(measure, helper, server) for server in ("kilnd", "empty")}
-        return [times[1:] for times in take_turns(turns, 1 + (options.rounds or ROUNDS)).values()]
+        return [times[1:] for times in take_turns(turns, 1 + (options.rounds or rounds)).values()]
 
 
 def time_processes(daemon: Daemon, options: Options) -> list[list[float]]:
@@ -58,8 +62,8 @@ def run(options: Options) -> Iterator[Comparison]:
     rate = against_empty(key="serving/load", title=f"Hits for {CLIENTS} clients", target=0.7, as_rate=True)
     process = Comparison(key="serving/process", title="A hit through the kiln command", peer="mlir-opt", target=5)
     measures: list[tuple[Comparison, Callable[[Daemon, Options], list[list[float]]]]] = [
-        (latency, functools.partial(time_calls, get_latency)),
-        (rate, functools.partial(time_calls, get_seconds_a_hit)),
+        (latency, functools.partial(time_calls, get_latency, ROUNDS_ALONE)),
+        (rate, functools.partial(time_calls, get_seconds_a_hit, ROUNDS)),
         (process, time_processes),
     ]
     with start_daemon(options.folder / "daemon") as daemon:
