@@ -141,7 +141,8 @@ Value reverse(TensorBuilder &b, Value tensor, ArrayRef<int64_t> dimensions) {
   });
 }
 
-Values reduce(TensorBuilder &b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t> dimensions, Combine combine) {
+Values reduce(TensorBuilder &b, ValueRange inputs, ValueRange inits, ArrayRef<int64_t> dimensions, bool commutes,
+              Combine combine) {
   Values sizes = b.getSizes(inputs[0]);
   AffineMap all = b.getMultiDimIdentityMap(sizes.size());
   AffineMap kept = all.dropResults(llvm::to_vector(dimensions));
@@ -153,7 +154,8 @@ Values reduce(TensorBuilder &b, ValueRange inputs, ValueRange inits, ArrayRef<in
     std::ranges::rotate(elements, elements.begin() + inputs.size());
     return combine(elements);
   });
-  generic->setAttr(kCombinerAttribute, b.getUnitAttr());
+  if (commutes)
+    generic->setAttr(kCombinerAttribute, b.getUnitAttr());
   return generic->getResults();
 }
 

@@ -43,9 +43,9 @@ mlir::Operation *createGeneric(TensorBuilder &b, mlir::ValueRange inputs, mlir::
                                llvm::ArrayRef<mlir::AffineMap> maps, Combine body);
 
 /// `inits` have rank 0, and are identities unless `combine` is one op that Kiln knows an identity of. It gets what was
-/// combined so far, and then the new elements.
+/// combined so far, and then the new elements. Those come in their order, unless it `commutes`.
 Values reduce(TensorBuilder &b, mlir::ValueRange inputs, mlir::ValueRange inits, llvm::ArrayRef<int64_t> dimensions,
-              Combine combine);
+              bool commutes, Combine combine);
 
 /// Where a tensor's elements lie once there are gaps between them and edges around them. All are indices of the host.
 struct Padding {

@@ -16,5 +16,6 @@ kiln_mlir_library(kiln_hlo
   LowerReductions.cpp
   LowerSlicing.cpp
   LowerSorts.cpp
+  ReductionOrder.cpp
   PASSES Hlo
   PRIVATE kiln_hlo_dialects kiln_hlo_scalar kiln_ir)

@@ -49,7 +49,7 @@ public:
     auto others =
         llvm::filter_to_vector(llvm::seq(std::ssize(sizes)), [&](int64_t dimension) { return dimension != feature; });
     Value zero = generate(b, {}, type, [&](ValueRange) { return b.zero(type); });
-    return reduce(b, tensor, zero, others,
+    return reduce(b, tensor, zero, others, /*commutes=*/true,
                   [&](ValueRange pair) -> Values { return {arith::AddFOp::create(b, pair[0], pair[1])}; })[0];
   }
 

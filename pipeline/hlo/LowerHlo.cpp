@@ -1,5 +1,6 @@
 #include "pipeline/hlo/Lowerings.h"
 #include "pipeline/hlo/Passes.h"
+#include "pipeline/hlo/ReductionOrder.h"
 #include "pipeline/ir/KilnOps.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -107,6 +108,7 @@ struct LowerHloPass : impl::LowerHloBase<LowerHloPass> {
     });
     if (ops.empty())
       return markAllAnalysesPreserved();
+    llvm::for_each(ops, hlo::noteOrder);
     for (Operation *op : putCalledComputationsFirst(ops))
       if (failed(replace(op)))
         return signalPassFailure();

@@ -1,5 +1,6 @@
 #include "pipeline/hlo/Computation.h"
 #include "pipeline/hlo/Lowerings.h"
+#include "pipeline/hlo/ReductionOrder.h"
 
 using namespace mlir;
 
@@ -10,6 +11,9 @@ namespace {
 constexpr int64_t kScanRadix = 8;
 /// Up to this length a scan is quicker as plain windows.
 constexpr int64_t kLongestPlainScan = 24;
+/// How many neighbours one thread combines where their order is fixed. Three rounds of that serve a dynamic size.
+constexpr int64_t kRunLength = 1024;
+constexpr int64_t kDynamicLength = kRunLength * kRunLength * kRunLength;
 
 /// Inputs and initial values, in the types of their computation.
 struct Reduction {
@@ -17,7 +21,7 @@ struct Reduction {
     FailureOr<Computation> computation = Computation::get(body);
     if (failed(computation))
       return failure();
-    Reduction reduction{.computation = *computation};
+    Reduction reduction{.computation = *computation, .order = getOrder(body.getParentOp())};
     for (auto [input, init, type] :
          llvm::zip(operands, operands.take_back(operands.size() / 2), computation->getResultElements())) {
       reduction.inputs.push_back(convertTensor(b, input, type));
@@ -28,7 +32,44 @@ struct Reduction {
   }
 
   Values along(TensorBuilder &b, ValueRange tensors, ArrayRef<int64_t> dimensions) const {
-    return reduce(b, tensors, inits, dimensions, [&](ValueRange elements) { return computation(b, elements); });
+    return reduce(b, tensors, inits, dimensions, /*commutes=*/order != ReductionOrder::Fixed, [&](ValueRange given) {
+      Values elements(given);
+      if (order == ReductionOrder::ByPosition) {
+        Value areExchanged = b.lessU(given[3], given[1]);
+        for (auto [number, element] : llvm::enumerate(elements))
+          element = b.select(areExchanged, given[(number + 2) % 4], element);
+      }
+      return computation(b, elements);
+    });
+  }
+
+  /// Combines each run of neighbours along one dimension into one element.
+  Values overRuns(TensorBuilder &b, ValueRange tensors, int64_t dimension) const {
+    Values sizes = b.getSizes(tensors[0]);
+    Windows runs(b, std::ssize(sizes), SmallVector<int64_t>(sizes.size(), 1), std::nullopt, std::nullopt, std::nullopt,
+                 nullptr);
+    Value gaps = b.minU(sizes[dimension], kRunLength - 1);
+    runs.sizes[dimension] = runs.strides[dimension] = b.add(gaps, 1);
+    runs.padding.high[dimension] = gaps;
+    return overWindows(b, tensors, runs, runs.count(b, sizes));
+  }
+
+  /// A long reduction in a fixed order is a tree of runs, since one thread would otherwise do all of it.
+  Values whole(TensorBuilder &b, ArrayRef<int64_t> dimensions) const {
+    Values sizes = b.getSizes(inputs[0]);
+    Value count = b.multiply(llvm::map_to_vector(dimensions, [&](int64_t dimension) { return sizes[dimension]; }));
+    if (order != ReductionOrder::Fixed || getConstantIntValue(count).value_or(kDynamicLength) <= kRunLength)
+      return along(b, inputs, dimensions);
+    Values tensors = inputs;
+    for (int64_t dimension : llvm::reverse(llvm::seq(std::ssize(sizes)))) {
+      if (!llvm::is_contained(dimensions, dimension))
+        continue;
+      for (int64_t length = getConstantIntValue(sizes[dimension]).value_or(kDynamicLength); length > kRunLength;
+           length = llvm::divideCeilSigned(length, kRunLength))
+        tensors = overRuns(b, tensors, dimension);
+      tensors = along(b, tensors, dimension);
+    }
+    return tensors;
   }
 
   /// The windows are tensors with more dimensions, which fusion never stores.
@@ -74,6 +115,7 @@ struct Reduction {
   }
 
   Computation computation;
+  ReductionOrder order;
   Values inputs;
   Values inits;
 };
@@ -118,7 +160,7 @@ Lowered lower(TensorBuilder &b, stablehlo::ReduceOp op, ValueRange) {
   FailureOr<Reduction> reduction = Reduction::get(b, op.getOperands(), op.getBody());
   if (failed(reduction))
     return failure();
-  return reduction->along(b, reduction->inputs, op.getDimensions());
+  return reduction->whole(b, op.getDimensions());
 }
 
 Lowered lower(TensorBuilder &b, stablehlo::ReduceWindowOp op, ValueRange) {
